@@ -1,0 +1,1 @@
+"""Fit curves that must obey what you know."""

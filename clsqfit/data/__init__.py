@@ -1,0 +1,1 @@
+"""Files and arrays in; columns of numbers out."""

@@ -1,0 +1,50 @@
+"""What every source of data offers: named columns, read once, a chunk of rows at a time."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+from numpy.typing import NDArray
+
+from clsqfit.arrays import Ints
+
+Kind: TypeAlias = Literal["number", "date", "text", "empty"]
+
+
+class ReadOptions(NamedTuple):
+    """The user's overrides of what is otherwise found from the file."""
+
+    delimiter: str | None = None
+    decimal: str | None = None
+    encoding: str | None = None
+    skip: int | None = None
+    missing: tuple[str, ...] = ()
+    date_format: str | None = None
+    sheet: str | None = None
+
+
+class Chunk(NamedTuple):
+    """Consecutive rows. Both mappings are keyed by the column's 0-based position."""
+
+    lines: Ints
+    # float64 with NaN for a missing cell, or for a date column datetime64[us] with NaT.
+    values: dict[int, NDArray[Any]]
+    # Objects: each cell's text without its quotes and outer spaces, "" for an empty cell.
+    texts: dict[int, NDArray[Any]]
+
+
+class Table(ABC):
+    """A table whose header is known and whose rows are still to be read."""
+
+    origin: str  # what messages call it: the path as typed, "standard input" or "data"
+    names: tuple[str, ...]  # "" for a column with no name
+    kinds: tuple[Kind, ...]  # judged from the first rows
+    notes: list[str]  # how it was read, where that was not plain; whole once `chunks` has ended
+
+    @abstractmethod
+    def chunks(self, values: Sequence[int], texts: Sequence[int] = ()) -> Iterator[Chunk]:
+        """Every row, in order, with these columns as values and those as text. Call it once."""
+
+    def find(self, name: str) -> int | None:
+        """The column so named: exactly, else ignoring case and outer spaces."""
+        raise NotImplementedError

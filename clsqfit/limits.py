@@ -1,0 +1,23 @@
+"""The sizes past which input is refused, so that a slip costs a message and not the machine."""
+
+from typing import NamedTuple
+
+from clsqfit.errors import ClsqfitError, Place
+
+
+class Limit(NamedTuple):
+    most: int
+    size: str
+    remedy: str
+
+    def enforce(self, count: float, what: str, place: Place | None = None) -> None:
+        if count > self.most:
+            raise ClsqfitError(f"{what} is over the limit of {self.size}", self.remedy, place)
+
+
+SPEC_BYTES = Limit(2**20, "1 MiB", "Shorten it: a family such as columns(a..z) is many terms.")
+NESTING = Limit(100, "100 levels of nesting", "Write it with fewer brackets.")
+COEFFICIENTS = Limit(5_000, "5,000 coefficients", "Use fewer terms, knots or centers.")
+CANDIDATES = Limit(100_000, "100,000 candidates", "Search a coarser grid, then narrow it.")
+LINE_BYTES = Limit(16 * 2**20, "16 MiB for one line", "Check that the file is a text table.")
+DERIVATIVE = Limit(20, "20 derivatives", "Use a lower derivative.")

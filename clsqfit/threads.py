@@ -1,0 +1,79 @@
+"""Work spread over threads, with results in order so that they never depend on the count."""
+
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar, copy_context
+from functools import cache
+from itertools import chain, islice
+from typing import Any, TypeVar
+
+Item = TypeVar("Item")
+Answer = TypeVar("Answer")
+
+_allowed: ContextVar[int | None] = ContextVar("threads", default=None)
+_worker = threading.local()
+
+
+def core_count() -> int:
+    """The cores that this process may use."""
+    affinity = getattr(os, "sched_getaffinity", None)
+    return len(affinity(0)) if affinity else os.cpu_count() or 1
+
+
+def thread_count() -> int:
+    """The threads that new work may take: one, inside work that is already spread."""
+    return 1 if hasattr(_worker, "busy") else _allowed.get() or core_count()
+
+
+@contextmanager
+def limited_to(count: int | None) -> Iterator[None]:
+    token = _allowed.set(count)
+    try:
+        yield
+    finally:
+        _allowed.reset(token)
+
+
+@cache
+def _blas() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
+
+
+def blas_threads(count: int) -> AbstractContextManager[object]:
+    limit: AbstractContextManager[object] = _blas().limit(limits=count, user_api="blas")
+    return limit
+
+
+def ordered_map(function: Callable[[Item], Answer], items: Iterable[Item]) -> Iterator[Answer]:
+    """`map` on threads. It reads only a few items ahead, so memory stays bounded."""
+    items = iter(items)
+    head = list(islice(items, 2))
+    count = thread_count() if len(head) > 1 else 1
+    items = chain(iter(head), items)
+    del head
+    return map(function, items) if count == 1 else _threaded_map(function, items, count)
+
+
+def _threaded_map(
+    function: Callable[[Item], Answer], items: Iterator[Item], count: int
+) -> Iterator[Answer]:
+    from concurrent.futures import Future, ThreadPoolExecutor
+
+    pool = ThreadPoolExecutor(count, initializer=setattr, initargs=(_worker, "busy", True))
+    pending: deque[Future[Answer]] = deque()
+    with blas_threads(1):
+        try:
+            for item in items:
+                # The context carries numpy's error state into the thread.
+                pending.append(pool.submit(copy_context().run, function, item))
+                if len(pending) > 2 * count:
+                    yield pending.popleft().result()
+            while pending:
+                yield pending.popleft().result()
+        finally:
+            pool.shutdown(cancel_futures=True)
