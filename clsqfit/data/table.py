@@ -1,5 +1,6 @@
 """What every source of data offers: named columns, read once, a chunk of rows at a time."""
 
+import unicodedata
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from typing import Any, Literal, NamedTuple, TypeAlias
@@ -7,6 +8,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 from numpy.typing import NDArray
 
 from clsqfit.arrays import Ints
+from clsqfit.errors import ClsqfitError, Place, listing
 
 Kind: TypeAlias = Literal["number", "date", "text", "empty"]
 
@@ -47,4 +49,27 @@ class Table(ABC):
 
     def find(self, name: str) -> int | None:
         """The column so named: exactly, else ignoring case and outer spaces."""
-        raise NotImplementedError
+        if not name.strip():
+            return None
+        if name in self.names:
+            found = [at for at, own in enumerate(self.names) if own == name]
+        else:
+            key = folded(name)
+            found = [at for at, own in enumerate(self.names) if folded(own) == key]
+        if len(found) > 1:
+            raise ClsqfitError(
+                f"the name '{name}' is shared by columns {listing(at + 1 for at in found)}",
+                f"Choose the column by its position, such as {found[-1] + 1}, or rename it.",
+                Place(self.origin),
+            )
+        return found[0] if found else None
+
+
+def folded(name: str) -> str:
+    """A name without what the eye passes over: case, spacing, and how an accent is stored."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
+def column_title(names: Sequence[str], position: int) -> str:
+    """What a message calls a column."""
+    return f"column '{names[position]}'" if names[position] else f"column {position + 1}"

@@ -1,0 +1,88 @@
+"""The layout of a text file, found from as few of its first lines as will show it."""
+
+from collections.abc import Sequence
+
+from clsqfit.data.blocks import Block
+from clsqfit.data.cells import Vocabulary
+from clsqfit.data.layout import Layout, find_layout, no_rows
+from clsqfit.data.options import DELIMITER_NAMES, can_delimit
+from clsqfit.data.records import (
+    SPACES,
+    SPACES_OUTSIDE_TIMESTAMPS,
+    WIDE_GAPS,
+    is_comment,
+    split_records,
+)
+from clsqfit.data.runs import Run, best_run
+from clsqfit.data.table import ReadOptions
+
+_FEW_LINES = 5
+_USUAL_LINES = 256
+# So many rows on end are a table, whatever comes after.
+_CONVINCING_ROWS = 100
+
+
+def layout_of(head: Block, options: ReadOptions, wanted: Sequence[str], origin: str) -> Layout:
+    vocabulary = Vocabulary(options)
+    is_uniform = _is_uniform(head)
+    count = _FEW_LINES if is_uniform else _USUAL_LINES
+    while True:
+        lines = head.split(count)[0].lines()
+        run = _run(lines, head.first_line, _delimiters(lines, options), vocabulary)
+        is_enough = is_uniform or (run is not None and len(run.rows) >= _CONVINCING_ROWS)
+        if is_enough or count >= head.line_count:
+            break
+        count *= 8
+    if run is None:
+        raise no_rows(list(split_records(lines, head.first_line, ",")), origin)
+    if run.delimiter == SPACES and not _is_even(run):
+        for delimiter in SPACES_OUTSIDE_TIMESTAMPS, WIDE_GAPS:
+            other = _run(lines, head.first_line, [delimiter], vocabulary)
+            if other and len(other.rows) >= len(run.rows) and _is_even(other):
+                run = other
+                break
+    return find_layout(run, wanted, vocabulary, origin)
+
+
+def _is_uniform(head: Block) -> bool:
+    """Whether all below the first line is plain numbers, as many on each line."""
+    data = head.data[head.data.find(b"\n") + 1 :]
+    skeleton = data[:65536].translate(None, b"0123456789.+-eE\r")
+    pattern = skeleton[: skeleton.find(b"\n") + 1]
+    if pattern.strip(b",") != b"\n" or not (pattern * head.line_count).startswith(skeleton):
+        return False
+    first_rows = head.split(_FEW_LINES)[0].lines()[1:]
+    return all(cell.strip("+-.eE") for row in first_rows for cell in row.split(","))
+
+
+def _delimiters(lines: list[str], options: ReadOptions) -> list[str]:
+    if options.delimiter:
+        return [options.delimiter]
+    # Excel's way of naming the delimiter.
+    key, _, declared = lines[0].strip('"').partition("=") if lines else ("", "", "")
+    if key.lower() == "sep" and can_delimit(declared[:1]):
+        return [declared[0]]
+    text = "".join(line for line in lines if not is_comment(line, SPACES))
+    found = [delimiter for delimiter in DELIMITER_NAMES if delimiter in text]
+    if options.decimal == "," and '"' not in text and "," in found:
+        found.remove(",")
+    if "\t" in found and SPACES not in found:
+        found.append(SPACES)
+    return found or [";" if options.decimal == "," else ","]
+
+
+def _run(
+    lines: list[str], first_line: int, delimiters: list[str], vocabulary: Vocabulary
+) -> Run | None:
+    splittings = {each: list(split_records(lines, first_line, each)) for each in delimiters}
+    return best_run(splittings, vocabulary)
+
+
+def _is_even(run: Run) -> bool:
+    """Whether the rows, and the line above them, all have as many cells."""
+    above = [record for record in run.records if record.line < run.rows[0].line and record.text]
+    lengths = {len(row.cells) for row in run.rows}
+    if len(lengths) > 1 or not above:
+        return len(lengths) == 1
+    marks = above[-1].cells[:1] in (["#"], ["%"])
+    return lengths == {len(above[-1].cells) - marks}

@@ -1,0 +1,51 @@
+"""What text files and workbooks share: a table that people laid out, read record by record."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from clsqfit.data.body import Body
+from clsqfit.data.columns import Column, Reader, text_array
+from clsqfit.data.conventions import choose_readers
+from clsqfit.data.layout import Layout
+from clsqfit.data.records import Record
+from clsqfit.data.table import Chunk, Table, column_title
+
+
+class WrittenTable(Table):
+    def __init__(self, origin: str, layout: Layout, decimal: str | None, notes: list[str]) -> None:
+        self.origin = origin
+        self.names = layout.names
+        self.kinds = layout.shape.kinds
+        self.notes = notes + layout.notes
+        self._layout = layout
+        self._decimal = decimal
+
+    def _choose_readers(
+        self, values: Sequence[int], records: Iterable[Record], may_hold_commas: bool = True
+    ) -> dict[int, Reader]:
+        layout = self._layout
+        vocabulary = layout.shape.vocabulary
+        return choose_readers(
+            {at: Column(column_title(self.names, at), self.origin, vocabulary) for at in values},
+            layout.shape,
+            layout.sample,
+            Body(layout, values, self.origin).rows(records),
+            self._decimal,
+            layout.delimiter,
+            may_hold_commas,
+        )
+
+    def _finish_notes(self, readers: dict[int, Reader], body: Body) -> None:
+        conventions = (note for reader in readers.values() for note in reader.notes())
+        self.notes += [*dict.fromkeys(conventions), *body.notes()]
+
+
+def chunk_of(rows: Sequence[Record], readers: dict[int, Reader], texts: Sequence[int]) -> Chunk:
+    lines = np.array([row.line for row in rows], np.intp)
+    cells = {at: [row.cells[at] for row in rows] for at in {*readers, *texts}}
+    return Chunk(
+        lines,
+        {at: reader.read(cells[at], lines) for at, reader in readers.items()},
+        {at: text_array(cells[at]) for at in texts},
+    )
