@@ -5,6 +5,10 @@ from typing import NamedTuple
 from clsqfit.errors import ClsqfitError, Place
 
 
+class LimitError(ClsqfitError):
+    pass
+
+
 class Limit(NamedTuple):
     most: int
     size: str
@@ -12,7 +16,7 @@ class Limit(NamedTuple):
 
     def enforce(self, count: float, what: str, place: Place | None = None) -> None:
         if count > self.most:
-            raise ClsqfitError(f"{what} is over the limit of {self.size}", self.remedy, place)
+            raise LimitError(f"{what} is over the limit of {self.size}", self.remedy, place)
 
 
 SPEC_BYTES = Limit(2**20, "1 MiB", "Shorten it: a family such as columns(a..z) is many terms.")
@@ -20,4 +24,5 @@ NESTING = Limit(100, "100 levels of nesting", "Write it with fewer brackets.")
 COEFFICIENTS = Limit(5_000, "5,000 coefficients", "Use fewer terms, knots or centers.")
 CANDIDATES = Limit(100_000, "100,000 candidates", "Search a coarser grid, then narrow it.")
 LINE_BYTES = Limit(16 * 2**20, "16 MiB for one line", "Check that the file is a text table.")
+GRID_POINTS = Limit(10**7, "10,000,000 points", "Use fewer, or give them with --data.")
 DERIVATIVE = Limit(20, "20 derivatives", "Use a lower derivative.")

@@ -1,0 +1,1 @@
+"""The one grammar for terms, constraints, filters and checks. Text is parsed, never run."""
