@@ -1,0 +1,164 @@
+"""Arrays of about 32 digits, each number held as the unevaluated sum of two doubles.
+
+The algorithms are Knuth's and Dekker's error-free sum and product. They need only IEEE doubles,
+so the digits are the same on every platform. Sums, products, quotients and whole powers keep
+the extra digits; any other numpy function sees the nearest doubles.
+"""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from clsqfit.arrays import Floats
+
+Operand: TypeAlias = "DoubleDouble | Floats | float"
+
+_SPLITTER = 2.0**27 + 1
+_LARGEST_EXACT_POWER = 64
+
+
+def _two_sum(a: Any, b: Any) -> tuple[Any, Any]:
+    total = a + b
+    share = total - a
+    return total, (a - (total - share)) + (b - share)
+
+
+def _halves(a: Any) -> tuple[Any, Any]:
+    spread = _SPLITTER * a
+    top = spread - (spread - a)
+    return top, a - top
+
+
+def _normalised(hi: Any, lo: Any) -> "DoubleDouble":
+    total = hi + lo
+    return DoubleDouble(total, lo - (total - hi))
+
+
+class DoubleDouble:
+    __slots__ = ("hi", "lo")
+    __array_priority__ = 100  # so that array * DoubleDouble comes here
+
+    def __init__(self, hi: Any, lo: Any = None) -> None:
+        self.hi = hi
+        self.lo = np.zeros(np.shape(hi)) if lo is None else lo
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Floats:
+        return np.array(self.hi, dtype=dtype, copy=copy)
+
+    def __len__(self) -> int:
+        return len(self.hi)
+
+    def __getitem__(self, index: Any) -> "DoubleDouble":
+        return DoubleDouble(self.hi[index], self.lo[index])
+
+    def __setitem__(self, index: Any, value: Operand) -> None:
+        pair = (value.hi, value.lo) if isinstance(value, DoubleDouble) else (value, 0.0)
+        self.hi[index], self.lo[index] = pair
+
+    @property
+    def T(self) -> "DoubleDouble":
+        return DoubleDouble(self.hi.T, self.lo.T)
+
+    def __neg__(self) -> "DoubleDouble":
+        return DoubleDouble(-self.hi, -self.lo)
+
+    def __add__(self, other: Operand) -> "DoubleDouble":
+        if isinstance(other, DoubleDouble):
+            total, error = _two_sum(self.hi, other.hi)
+            return _normalised(total, error + (self.lo + other.lo))
+        total, error = _two_sum(self.hi, other)
+        return _normalised(total, error + self.lo)
+
+    def __mul__(self, other: Operand) -> "DoubleDouble":
+        if isinstance(other, DoubleDouble):
+            factor, small = other.hi, self.hi * other.lo + self.lo * other.hi
+        else:
+            factor, small = other, self.lo * other
+        product = self.hi * factor
+        (a, b), (c, d) = _halves(self.hi), _halves(factor)
+        return DoubleDouble(product, (((a * c - product) + a * d + b * c) + b * d) + small)
+
+    __radd__ = __add__
+    __rmul__ = __mul__
+
+    def __sub__(self, other: Operand) -> "DoubleDouble":
+        return self + -other
+
+    def __rsub__(self, other: Operand) -> "DoubleDouble":
+        return -self + other
+
+    def __truediv__(self, other: Operand) -> "DoubleDouble":
+        divisor = other if isinstance(other, DoubleDouble) else DoubleDouble(other)
+        quotient = self.hi / divisor.hi
+        return _normalised(quotient, (self - divisor * quotient).hi / divisor.hi)
+
+    def __rtruediv__(self, other: Floats | float) -> "DoubleDouble":
+        return DoubleDouble(other) / self
+
+    def __pow__(self, exponent: Any) -> "DoubleDouble":
+        if np.ndim(exponent) or exponent % 1 or not 0 < abs(exponent) <= _LARGEST_EXACT_POWER:
+            return DoubleDouble(self.hi ** np.asarray(exponent))
+        if exponent < 0:
+            return 1.0 / self**-exponent
+        if exponent == 1:
+            return self
+        square = (self * self) ** (exponent // 2)
+        return square * self if exponent % 2 else square
+
+    def __rpow__(self, base: Any) -> Any:
+        return base**self.hi
+
+    def __matmul__(self, other: "DoubleDouble | Floats") -> "DoubleDouble":
+        if np.ndim(other) == 1:
+            return (self * other).sum()
+        if self.hi.ndim == 1:
+            return (self * other.T).sum()
+        product = DoubleDouble(np.empty((len(self), np.shape(other)[1])))
+        for row in range(len(self)):
+            product[row] = self[row] @ other
+        return product
+
+    def __lt__(self, other: Any) -> Any:
+        return self.hi < np.asarray(other)
+
+    def __le__(self, other: Any) -> Any:
+        return self.hi <= np.asarray(other)
+
+    def __gt__(self, other: Any) -> Any:
+        return self.hi > np.asarray(other)
+
+    def __ge__(self, other: Any) -> Any:
+        return self.hi >= np.asarray(other)
+
+    def __eq__(self, other: Any) -> Any:
+        return self.hi == np.asarray(other)
+
+    def __ne__(self, other: Any) -> Any:
+        return self.hi != np.asarray(other)
+
+    def sum(self) -> "DoubleDouble":
+        """The sum along the last axis.
+
+        Adding and removing a large power of two rounds the terms to a common grid, on which
+        their sum is exact (Rump, Ogita and Oishi). Two such rounds leave a negligible rest.
+        """
+        rest, sums = self.hi, []
+        largest = np.abs(rest).max(axis=-1, keepdims=True, initial=0.0)
+        headroom = (rest.shape[-1] + 1).bit_length()
+        pivot = np.ldexp(1.0, np.frexp(largest)[1] + headroom)
+        for _ in range(2):
+            on_grid = (rest + pivot) - pivot
+            rest = rest - on_grid
+            sums.append(on_grid.sum(axis=-1))
+            pivot = np.ldexp(pivot, headroom - 52)
+        return DoubleDouble(*_two_sum(*sums)) + (rest + self.lo).sum(axis=-1)
+
+    def rounded(self) -> Floats:
+        nearest: Floats = self.hi + self.lo
+        return nearest
+
+
+def as_precise_as(model: object, values: Any) -> Any:
+    """`values` in the arithmetic of `model`, so that one formula serves both precisions."""
+    wanted = isinstance(model, DoubleDouble) and not isinstance(values, DoubleDouble)
+    return DoubleDouble(values) if wanted else values

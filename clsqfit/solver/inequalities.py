@@ -1,0 +1,128 @@
+"""The fit under inequalities.
+
+With ẑ the fit without them and F the root of its covariance, z = ẑ + F·w costs ‖w‖² more, so the
+answer is the shortest feasible w. That finds which rows bind; the fit is then solved afresh with
+those as equalities, and verified: it must be feasible, and as good as the dual bound.
+"""
+
+import numpy as np
+from msgspec.structs import replace
+
+from clsqfit.arrays import EPS, Floats
+from clsqfit.solver.failures import NotConverged, Undetermined
+from clsqfit.solver.least_distance import LeastDistance
+from clsqfit.solver.linear import solve_on
+from clsqfit.solver.mesh import Mesh
+from clsqfit.solver.plane import plane_of
+from clsqfit.solver.problem import Problem, Solution
+from clsqfit.solver.relations import Relations
+
+# Violations, as shares of the size of what is bounded.
+_AIM = 1e-12
+_ALLOWED = 2e-9
+_GAP = 1e-7  # of the cost of the inequalities
+_FAINT = 1e-13  # of the natural strength: a penalty that only breaks ties
+_IDLE = 1e-9  # of the data's pull: a multiplier that only such a penalty explains
+_MOST_ROUNDS = 60
+_MOST_CELLS = 2**25
+
+
+def solve_with_inequalities(problem: Problem) -> Solution:
+    relaxed, start, root = _relaxation(problem)
+    search = _Search(problem, start, root)
+    search.run()
+    active = np.array(search.distance.active, np.intp)
+    force = np.zeros(len(search.rows.values))
+    force[active] = search.distance.forces()
+    if relaxed.penalty is not problem.penalty:
+        # A row that binds only because ties were broken determines nothing.
+        pull = force[active] * np.linalg.norm(search.rows.rows[active] / problem.sizes, axis=1)
+        data = np.abs(problem.data.design.T) @ np.abs(problem.data.target) / problem.sizes
+        active = active[pull > _IDLE * np.linalg.norm(data)]
+    binding = search.rows.select(active)
+    every = Relations.joined([problem.equalities, binding], len(start))
+    plane = plane_of(every, problem.sizes, problem.span, lenient=True)
+    z, final_root = solve_on(problem, plane)
+    slack, (_, allowed) = search.slack(z), search.tolerances(z)
+    if (slack < -allowed).any() or any(len(m.doubtful(slack, allowed)) for m in search.meshes):
+        raise NotConverged("the solution found does not meet the constraints closely enough")
+    _verify_optimal(relaxed, z - start, search.distance.dual_bound())
+    contacts = tuple(mesh.contact(force, slack <= allowed) for mesh in search.meshes)
+    return Solution(z, final_root, plane, binding, problem.strength, contacts)
+
+
+def _relaxation(problem: Problem) -> tuple[Problem, Floats, Floats]:
+    """A problem with one answer even without the inequalities, that answer, and its root."""
+    try:
+        z, root = solve_on(problem, problem.plane)
+        if root.shape[1] == len(problem.plane.spread(problem.sizes)):
+            return problem, z, root
+    except Undetermined:
+        if problem.penalty is not None:
+            raise
+        problem = replace(problem, penalty=np.diag(problem.sizes))
+    problem = replace(problem, strength=_FAINT * problem.natural_strength())
+    return problem, *solve_on(problem, problem.plane)
+
+
+def _verify_optimal(problem: Problem, move: Floats, bound: float) -> None:
+    cost = float(np.sum((problem.data.design @ move) ** 2))
+    if problem.penalty is not None:
+        cost += problem.strength * float(np.sum((problem.penalty @ move) ** 2))
+    size = float(problem.data.target @ problem.data.target)
+    if cost - bound > _GAP * cost + _AIM * (np.sqrt(cost * size) + _AIM * size):
+        raise NotConverged("the solution found could not be shown to be the best one")
+
+
+class _Search:
+    """The least-distance problem, with rows added wherever an interval needs them."""
+
+    def __init__(self, problem: Problem, start: Floats, root: Floats) -> None:
+        self.start, self.root, self.sizes = start, root, problem.sizes
+        self.distance = LeastDistance(root.shape[1])
+        self.rows = Relations.joined([], len(start))
+        self.meshes: list[Mesh] = []
+        self._add(problem.inequalities)
+        for interval in problem.intervals:
+            self.meshes.append(Mesh(interval, len(self.rows.values)))
+            self._add(interval.on_grid)
+
+    def run(self) -> None:
+        for _ in range(_MOST_ROUNDS):
+            aim, allowed = self.tolerances(self.z)
+            self.distance.solve(aim, allowed)
+            slack, count = self.slack(self.z), len(self.rows.values)
+            tighter, _ = self.tolerances(self.z)
+            for mesh in self.meshes:
+                if len(cells := mesh.doubtful(slack, tighter)):
+                    self._add(mesh.split(cells, len(self.rows.values)))
+            if len(self.rows.values) == count and (aim <= 2 * tighter).all():
+                return
+            if self.rows.rows.size > _MOST_CELLS:
+                break
+        raise NotConverged("a constraint over an interval could not be met between all points")
+
+    @property
+    def z(self) -> Floats:
+        return self.start + self.root @ self.distance.w
+
+    def slack(self, z: Floats) -> Floats:
+        return self.rows.rows @ z - self.rows.values
+
+    def tolerances(self, z: Floats) -> tuple[Floats, Floats]:
+        """The violation aimed for and the one allowed, for each row."""
+        rows, values = self.rows.rows, self.rows.values
+        size = np.abs(rows @ z)
+        for mesh in self.meshes:
+            size[mesh.rows] = size[mesh.rows].max()
+        # A coefficient that is zero still carries the rounding of its larger neighbours.
+        reach = (np.abs(z) + np.abs(self.start)) @ self.sizes / self.sizes
+        rounding = EPS * (np.abs(rows) @ reach + np.abs(values))
+        return _AIM * size + 8 * rounding, _ALLOWED * size + 1024 * rounding
+
+    def _add(self, more: Relations) -> None:
+        spread = (more.noise + EPS * np.abs(more.rows)) @ np.linalg.norm(self.root, axis=1)
+        self.distance.extend(
+            more.rows @ self.root, more.values - more.rows @ self.start, 4 * spread
+        )
+        self.rows = Relations.joined([self.rows, more], len(self.start))

@@ -1,0 +1,72 @@
+"""The fit on a plane: one QR of the stacked data and penalty, and a judgement of rank."""
+
+import math
+
+import numpy as np
+
+from clsqfit.arrays import EPS, Floats
+from clsqfit.solver.failures import Undetermined
+from clsqfit.solver.plane import Plane
+from clsqfit.solver.problem import Problem
+from clsqfit.solver.triangle import column_norms, heavy_first, triangle, upper_inverse
+
+_LONGEST_SUM = 16_384  # rows in one QR, past which its rounding error stops growing
+_NULL_SPACE_NOISE = 1e-12
+_TINY = 1e-300
+
+
+def solve_on(problem: Problem, plane: Plane) -> tuple[Floats, Floats]:
+    """The best z on the plane, and the root F of its covariance."""
+    data, penalty = problem.data, problem.penalty
+    matrix, target = data.design, data.target
+    if penalty is not None and problem.strength:
+        matrix = np.vstack([matrix, math.sqrt(problem.strength) * penalty])
+        target = np.concatenate([target, np.zeros(len(penalty))])
+    rounding = EPS * (10 + 2 * math.sqrt(min(data.rows, _LONGEST_SUM)))
+    noise = rounding * column_norms(matrix) + problem.noise * column_norms(data.design)
+    noise = plane.spread(noise) + _TINY
+    system = np.column_stack([plane.along(matrix), target - matrix @ plane.origin])
+    del matrix
+    if len(system) > system.shape[1] or np.tril(system, -1).any():
+        system = triangle(heavy_first(system))
+    upper, right = system[: len(noise), :-1], system[: len(noise), -1]
+    inverse = _trusted_inverse(upper, noise)
+    if inverse is None:
+        return _deficient(problem, plane, upper / noise, right, noise)
+    step = inverse @ right
+    step += inverse @ (right - upper @ step)
+    return plane.origin + plane.lift(step), plane.lift(inverse)
+
+
+def _trusted_inverse(upper: Floats, noise: Floats) -> Floats | None:
+    """The triangle's inverse, unless its columns' noise might make it singular."""
+    if len(upper) < len(noise) or (np.abs(upper.diagonal()) <= noise).any():
+        return None
+    inverse = upper_inverse(upper)
+    return inverse if np.linalg.norm(noise[:, None] * inverse) < 1 else None
+
+
+def _deficient(
+    problem: Problem, plane: Plane, scaled: Floats, right: Floats, noise: Floats
+) -> tuple[Floats, Floats]:
+    """The fit where, in units of noise, some singular values may be below one."""
+    left, values, directions = np.linalg.svd(scaled)
+    rank = int((values > 1).sum())
+    directions = plane.lift(directions.T / noise[:, None])
+    root, null = directions[:, :rank] / values[:rank], directions[:, rank:]
+    z = plane.origin + root @ (left[:, :rank].T @ right)
+    if not null.size:
+        return z, root
+    penalty = problem.penalty
+    if penalty is None or problem.strength:
+        raise Undetermined(null)
+    # The limit λ → 0: slide along the null space to where the penalty is least.
+    reach = column_norms(problem.sizes[:, None] * null)
+    floor = np.linalg.norm(penalty / problem.sizes, axis=0)
+    floor = _NULL_SPACE_NOISE * reach * floor[floor > 0].min(initial=np.inf) + _TINY
+    left, values, directions = np.linalg.svd(penalty @ null / floor)
+    null = null @ (directions.T / floor[:, None])
+    if (values > 1).sum() < null.shape[1]:
+        raise Undetermined(null[:, (values > 1).sum() :])
+    slide = (null / values) @ (left[:, : len(values)].T @ penalty)
+    return z - slide @ z, root - slide @ root

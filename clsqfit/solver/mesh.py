@@ -1,0 +1,71 @@
+"""The points at which an inequality over an interval is imposed.
+
+A cell between two points is split for as long as the slack's curvature leaves room for a dip below
+the bound inside it. When no cell is split the relation holds between the points too.
+"""
+
+import numpy as np
+
+from clsqfit.arrays import EPS, Bools, Floats, Ints
+from clsqfit.solver.problem import Contact
+from clsqfit.solver.relations import Interval, Relations
+
+_SPLIT = np.arange(1, 16) / 16
+_TOUCH_WIDTH = 1e-4  # active points this close, as a share of the interval, are one touch
+
+
+class Mesh:
+    def __init__(self, interval: Interval, first_row: int) -> None:
+        self.interval = interval
+        self.x = interval.grid
+        self.pieces = interval.pieces
+        self.rows = first_row + np.arange(len(self.x))  # each point's place among all the rows
+
+    def doubtful(self, slack: Floats, tolerance: Floats) -> Ints:
+        """The cells that may hide a violation."""
+        slack, width = slack[self.rows], np.diff(self.x)
+        smooth = (np.diff(self.pieces) == 0) & (width > 64 * EPS * np.abs(self.x[1:]))
+        slope = np.divide(np.diff(slack), width, out=np.zeros(len(width)), where=smooth)
+        bend = np.zeros(len(slack))
+        both = smooth[1:] & smooth[:-1]
+        np.divide(np.diff(slope), width[1:] + width[:-1], out=bend[1:-1], where=both)
+        # A parabola of twice the curvature seen, through the cell's ends: how low does it go?
+        sag = 2 * np.maximum(np.maximum(bend[1:], bend[:-1]), 0) * width * width
+        rise = np.abs(np.diff(slack))
+        dip = np.divide((sag - rise) ** 2, 4 * sag, out=np.zeros(len(sag)), where=sag > rise)
+        lowest = np.maximum(np.minimum(slack[1:], slack[:-1]), 0) - dip
+        return np.flatnonzero(smooth & (lowest < -tolerance[self.rows[1:]]))
+
+    def split(self, cells: Ints, first_row: int) -> Relations:
+        """Add points inside the cells, and return their rows."""
+        points = (self.x[cells, None] + np.outer(np.diff(self.x)[cells], _SPLIT)).ravel()
+        places = np.repeat(cells + 1, len(_SPLIT))
+        self.x = np.insert(self.x, places, points)
+        self.pieces = np.insert(self.pieces, places, self.pieces[places])
+        self.rows = np.insert(self.rows, places, first_row + np.arange(len(points)))
+        return self.interval.at(points)
+
+    def contact(self, force: Floats, tight: Bools) -> Contact:
+        """Where the bound binds, from every row's multiplier and whether it has no slack."""
+        force, tight, interval = force[self.rows], tight[self.rows], self.interval
+        starts = np.flatnonzero(np.diff(self.pieces, prepend=-1))
+        ends = np.append(starts[1:], len(self.x)) - 1
+        flat = np.logical_and.reduceat(tight, starts)
+        near = _TOUCH_WIDTH * (self.x[-1] - self.x[0])
+        stretches, covered = [], np.zeros(len(self.x), bool)
+        edges = np.flatnonzero(np.diff(flat, prepend=False, append=False))
+        for first, last in zip(starts[edges[::2]], ends[edges[1::2] - 1], strict=True):
+            inside = (self.x >= self.x[first] - near) & (self.x <= self.x[last] + near)
+            if force[inside].any():
+                stretches.append((float(self.x[first]), float(self.x[last])))
+                covered |= inside
+        x, pull = self.x[(force > 0) & ~covered], force[(force > 0) & ~covered]
+        groups = np.flatnonzero(np.diff(x, prepend=-np.inf) > near)
+        offsets = x - np.repeat(x[groups], np.diff(groups, append=len(x)))
+        points = x[groups] + np.add.reduceat(offsets * pull, groups) / np.add.reduceat(pull, groups)
+        along = np.zeros(len(interval.grid), bool)
+        for low, high in stretches:
+            along |= (interval.grid >= low) & (interval.grid <= high)
+        parts = [interval.on_grid.select(along), *([interval.at(points)] if len(points) else [])]
+        relations = Relations.joined(parts, interval.on_grid.rows.shape[1])
+        return Contact(int(interval.on_grid.owners[0]), points.tolist(), stretches, relations)

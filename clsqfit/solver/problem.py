@@ -1,0 +1,58 @@
+"""The problem, and what solving it gives."""
+
+import numpy as np
+from msgspec import Struct
+
+from clsqfit.arrays import Floats
+from clsqfit.solver.plane import Plane
+from clsqfit.solver.relations import Interval, Relations
+from clsqfit.solver.triangle import Reduced
+
+
+class Problem(Struct, frozen=True):
+    data: Reduced
+    sizes: Floats  # the typical size of each column's entries
+    noise: Floats  # and their relative rounding error
+    equalities: Relations
+    plane: Plane  # the points of `span` that meet the equalities
+    inequalities: Relations
+    intervals: tuple[Interval, ...] = ()
+    span: Floats | None = None  # S
+    penalty: Floats | None = None  # D
+    strength: float = 0.0  # λ. With a penalty, 0 is the limit: the least ‖Dz‖ among the best fits
+
+    @property
+    def has_inequalities(self) -> bool:
+        return bool(self.intervals or len(self.inequalities.values))
+
+    def natural_strength(self) -> float:
+        """The λ at which the penalty is about as large as the data."""
+        assert self.penalty is not None
+        data = np.linalg.norm(self.data.design / self.sizes)
+        penalty = np.linalg.norm(self.penalty / self.sizes)
+        return float(data / penalty) ** 2 if data and penalty else 1.0
+
+    def gradient(self, z: Floats, target: Floats | float) -> Floats:
+        """Half the gradient of ‖Rz − target‖² + λ‖Dz‖²."""
+        slope: Floats = self.data.design.T @ (self.data.design @ z - target)
+        if self.penalty is not None and self.strength:
+            slope += self.strength * (self.penalty.T @ (self.penalty @ z))
+        return slope
+
+
+class Contact(Struct, frozen=True):
+    """Where the curve meets one `Interval`'s bound."""
+
+    owner: int
+    points: list[float]
+    stretches: list[tuple[float, float]]
+    relations: Relations  # one row for a point; enough to cover a stretch
+
+
+class Solution(Struct, frozen=True):
+    z: Floats
+    root: Floats  # F, such that F·Fᵀ inverts RᵀR + λDᵀD along the plane
+    plane: Plane  # of the equalities, then the `active` inequalities
+    active: Relations
+    strength: float
+    contacts: tuple[Contact, ...] = ()

@@ -1,0 +1,79 @@
+"""Iterative refinement, for the digits that QR in doubles leaves wrong.
+
+The caller computes, in double-double arithmetic, how far a point is from the optimality
+conditions. The factorisation already made turns that into a correction; each one gains about as
+many digits as the first solve had.
+"""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from clsqfit.arrays import EPS, Floats
+from clsqfit.doubledouble import DoubleDouble
+from clsqfit.solver.problem import Problem, Solution
+from clsqfit.solver.triangle import column_norms
+
+_MOST_STEPS = 10
+
+
+class Imbalance(NamedTuple):
+    """What is left of the optimality conditions at z."""
+
+    sse: float
+    data_pull: Floats  # XᵀW(y − Xz)
+    force: Floats  # that, less λDᵀDz and the constraints' reactions
+    violation: Floats  # b − Az
+
+
+class Sensitivity:
+    """First-order estimates of what rounding does to linear functions of the solution."""
+
+    def __init__(self, problem: Problem, solution: Solution, sse: float) -> None:
+        self.norms = column_norms(problem.data.design)
+        self.residual = math.sqrt(sse)
+        if problem.penalty is not None and problem.strength:
+            self.norms = np.hypot(
+                self.norms, math.sqrt(problem.strength) * column_norms(problem.penalty)
+            )
+            shrinkage = math.sqrt(problem.strength) * np.linalg.norm(problem.penalty @ solution.z)
+            self.residual = math.hypot(self.residual, shrinkage)
+        self.parts = self.norms * np.abs(solution.z)
+        self.leverage = self.norms * column_norms(solution.root.T)
+
+    def push(self, columns: Floats) -> tuple[float, float]:
+        """How hard unit relative errors in the marked columns push the fit, and the residuals."""
+        direct = float(self.parts @ columns)
+        return direct + self.residual * float(np.linalg.norm(self.leverage * columns)), direct
+
+
+def refine(
+    problem: Problem,
+    solution: Solution,
+    imbalance: Callable[[DoubleDouble], Imbalance],
+    is_settled: Callable[[Floats, float], bool],
+    condition: float,
+) -> tuple[DoubleDouble, float]:
+    """The refined z and its sum of squares.
+
+    `is_settled` is given the last correction and the share of it that may still be wrong.
+    """
+    z, root, last_size = DoubleDouble(solution.z), solution.root, math.inf
+    contraction = min(1.0, 100 * EPS * condition**2)
+    for _ in range(_MOST_STEPS):
+        left = imbalance(z)
+        restoring = solution.plane.inverse @ left.violation
+        resistance = problem.gradient(restoring, 0.0)
+        scaled = root.T @ (left.force - resistance)
+        step = restoring + root @ scaled
+        size = float(np.linalg.norm(problem.data.design @ restoring) + np.linalg.norm(scaled))
+        if not size < last_size:
+            return z, left.sse
+        z, last_size = z + step, size
+        change = float(np.sum((problem.data.design @ step) ** 2) - 2 * left.data_pull @ step)
+        sse = max(0.0, left.sse + change)
+        if is_settled(step, contraction):
+            break
+    return z, sse

@@ -1,0 +1,36 @@
+"""Linear relations among the coefficients, as rows."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from clsqfit.arrays import Bools, Floats, Ints
+
+
+class Relations(NamedTuple):
+    """rows·z = values, or rows·z ≥ values."""
+
+    rows: Floats
+    values: Floats
+    noise: Floats  # a bound on the rounding error of each entry of `rows`
+    owners: Ints  # for each row, the caller's number for the constraint that it came from
+
+    @classmethod
+    def joined(cls, parts: Sequence["Relations"], width: int) -> "Relations":
+        if not parts:
+            empty = np.empty((0, width))
+            return cls(empty, np.empty(0), empty, np.empty(0, np.intp))
+        return cls(*(np.concatenate(field) for field in zip(*parts, strict=True)))
+
+    def select(self, which: Ints | Bools) -> "Relations":
+        return Relations(*(field[which] for field in self))  # type: ignore[arg-type]
+
+
+class Interval(NamedTuple):
+    """An inequality that must hold at every x of an interval."""
+
+    at: Callable[[Floats], Relations]
+    grid: Floats  # increasing, and fine enough to show every wiggle of the rows
+    pieces: Ints  # for each grid point, a number that changes wherever the rows have a corner
+    on_grid: Relations

@@ -1,0 +1,41 @@
+"""The way in: any problem to its solution, and what follows from that."""
+
+import numpy as np
+
+from clsqfit.arrays import Floats
+from clsqfit.solver.inequalities import solve_with_inequalities
+from clsqfit.solver.linear import solve_on
+from clsqfit.solver.plane import plane_of
+from clsqfit.solver.problem import Problem, Solution
+from clsqfit.solver.relations import Relations
+
+
+def solve(problem: Problem) -> Solution:
+    if problem.has_inequalities:
+        return solve_with_inequalities(problem)
+    z, root = solve_on(problem, problem.plane)
+    return Solution(z, root, problem.plane, problem.inequalities, problem.strength)
+
+
+def multipliers(problem: Problem, solution: Solution) -> Floats:
+    """μ with gradient + Aᵀμ = 0, for the equalities and then the active inequalities."""
+    return -2 * (problem.gradient(solution.z, problem.data.target) @ solution.plane.inverse)
+
+
+def covariance_root(problem: Problem, solution: Solution) -> Floats:
+    """F for the problem's data, given what binds in the solution, a touch counting once."""
+    on_intervals = [contact.owner for contact in solution.contacts]
+    parts = [
+        problem.equalities,
+        solution.active.select(~np.isin(solution.active.owners, on_intervals)),
+        *(contact.relations for contact in solution.contacts),
+    ]
+    binding = Relations.joined(parts, len(solution.z))
+    return solve_on(problem, plane_of(binding, problem.sizes, problem.span, lenient=True))[1]
+
+
+def effective_parameters(problem: Problem, root: Floats) -> float:
+    """The trace of the hat matrix."""
+    if not problem.strength:
+        return len(root.T)
+    return float(np.linalg.norm(problem.data.design @ root)) ** 2

@@ -1,0 +1,121 @@
+"""Rows reduced to a small matrix with the same sums of squares.
+
+A block holds the weighted columns W½·[X 1 y]. Its triangular QR factor [R o c] has
+‖Rz − c‖² = ‖W½(Xz − y)‖² for every z, so it can stand for the rows; o carries the means.
+Factors merge by stacking and another QR.
+"""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from clsqfit.arrays import Floats
+
+_MERGE_CELLS = 2**15
+_DIRECT_INVERSE = 96
+
+
+class Reduced(NamedTuple):
+    matrix: Floats  # at most p + 2 rows of [R o c]; no more rows than that are kept as they came
+    rows: int
+
+    @property
+    def design(self) -> Floats:
+        return self.matrix[:, :-2]
+
+    @property
+    def ones(self) -> Floats:
+        return self.matrix[:, -2]
+
+    @property
+    def target(self) -> Floats:
+        return self.matrix[:, -1]
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether the matrix is still the rows themselves."""
+        return self.rows <= self.matrix.shape[1]
+
+    @property
+    def weight(self) -> float:
+        return float(self.ones @ self.ones)
+
+    def sse(self, z: Floats) -> float:
+        residual = self.design @ z - self.target
+        return float(residual @ residual)
+
+    def centred(self, columns: Floats) -> Floats:
+        """Reduced columns less their weighted means."""
+        deviations: Floats = columns - np.multiply.outer(
+            self.ones, self.ones @ columns / self.weight
+        )
+        return deviations
+
+
+def triangle(matrix: Floats) -> Floats:
+    return np.linalg.qr(matrix, mode="r")
+
+
+def heavy_first(matrix: Floats) -> Floats:
+    """Rows by falling size, the order in which Householder QR keeps the light ones' digits."""
+    return matrix[np.argsort(-np.abs(matrix[:, :-1]).max(axis=1, initial=0.0), kind="stable")]
+
+
+def reduce_block(block: Floats, stiff: bool = False) -> Reduced:
+    """`stiff` says that the rows' weights differ by many orders."""
+    if len(block) <= block.shape[1]:
+        return Reduced(block, len(block))
+    return Reduced(triangle(heavy_first(block) if stiff else block), len(block))
+
+
+class Accumulator:
+    """Merges factors as they come, a few at a time."""
+
+    def __init__(self) -> None:
+        self._parts: list[Floats] = []
+        self._height = 0
+        self._rows = 0
+
+    def add(self, part: Reduced) -> None:
+        self._parts.append(part.matrix)
+        self._height += len(part.matrix)
+        self._rows += part.rows
+        width = part.matrix.shape[1]
+        if self._height > max(3 * width, _MERGE_CELLS // width):
+            self.total()
+
+    def total(self) -> Reduced:
+        if len(self._parts) > 1:
+            self._parts = [reduce_block(np.vstack(self._parts), stiff=True).matrix]
+            self._height = len(self._parts[0])
+        return Reduced(self._parts[0], self._rows)
+
+
+def merge(parts: Iterable[Reduced]) -> Reduced:
+    accumulator = Accumulator()
+    for part in parts:
+        accumulator.add(part)
+    return accumulator.total()
+
+
+def upper_inverse(upper: Floats) -> Floats:
+    """The inverse of a triangle, by halves: a general inverse does several times the work."""
+    size = len(upper)
+    if size <= _DIRECT_INVERSE:
+        return np.linalg.inv(upper)
+    top, bottom = slice(size // 2), slice(size // 2, size)
+    inverse = np.zeros_like(upper)
+    inverse[top, top] = upper_inverse(upper[top, top])
+    inverse[bottom, bottom] = upper_inverse(upper[bottom, bottom])
+    inverse[top, bottom] = -inverse[top, top] @ (upper[top, bottom] @ inverse[bottom, bottom])
+    return inverse
+
+
+def column_norms(matrix: Floats) -> Floats:
+    """Euclidean norms that neither overflow nor underflow."""
+    if matrix.size <= _MERGE_CELLS:
+        return np.asarray(np.hypot.reduce(matrix, axis=0, initial=0.0))
+    largest = np.abs(matrix).max(axis=0)
+    scaled = matrix / np.where(largest > 0, largest, 1.0)
+    return np.asarray(largest * np.sqrt(np.einsum("ij,ij->j", scaled, scaled)))
