@@ -1,0 +1,94 @@
+"""The working basis: all that is needed to compute the curve, and all that is saved of it."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from msgspec import Struct
+
+from clsqfit.arrays import Floats
+from clsqfit.doubledouble import DoubleDouble, as_precise_as
+from clsqfit.language.tree import Node
+from clsqfit.model.block import Block, Inputs
+from clsqfit.model.families import Powers
+from clsqfit.model.terms import Coefficient
+from clsqfit.model.transform import Transform
+
+
+class Basis(Struct, frozen=True, dict=True, cache_hash=True):
+    coefficients: tuple[Coefficient, ...]  # as reported
+    kept: tuple[int, ...]  # for each working column, its reported coefficient; the rest are zero
+    blocks: tuple[Block, ...]
+    constant: tuple[int, ...]  # the working columns that sum to 1, if any do
+
+    @property
+    def size(self) -> int:
+        return len(self.kept)
+
+    @cached_property
+    def inputs(self) -> list[Node]:
+        return self.inputs_of(0)
+
+    def inputs_of(self, order: int) -> list[Node]:
+        """The inputs on which that derivative of the curve depends."""
+        return list(dict.fromkeys(node for block in self.blocks for node in block.inputs(order)))
+
+    def fill(self, out: Any, inputs: Inputs, order: int = 0) -> None:
+        """Write each working column into a row of `out`."""
+        with np.errstate(all="ignore"):
+            for block in self.blocks:
+                out[block.places] = block.values(inputs, order)
+
+    def design(self, inputs: Inputs, count: int, order: int = 0) -> Floats:
+        """The working columns, or their derivatives, at `count` points."""
+        out = np.zeros((self.size, count))
+        self.fill(out, inputs, order)
+        return out.T
+
+    def precise_design(self, inputs: Inputs, count: int, order: int = 0) -> DoubleDouble:
+        out = DoubleDouble(np.empty((self.size, count)))
+        self.fill(out, {node: DoubleDouble(values) for node, values in inputs.items()}, order)
+        return out.T
+
+    def magnitudes(self, inputs: Inputs, count: int, order: int = 0) -> Floats:
+        """Bounds on the rounding error of `design`, in units of machine epsilon."""
+        out = np.zeros((self.size, count))
+        with np.errstate(all="ignore"):
+            for block in self.blocks:
+                out[block.places] = block.magnitudes(inputs, order)
+        out[~np.isfinite(out)] = 0
+        return out.T
+
+    @cached_property
+    def rounded(self) -> Floats:
+        """1 for each column that `precise_design` knows only to double precision, else 0."""
+        marks = np.zeros(self.size)
+        for block in self.blocks:
+            marks[block.places] = not block.is_rational
+        return marks
+
+    def terms_at(self, columns: Any) -> list[str]:
+        """The terms that these working columns stand for."""
+        return [self.coefficients[self.kept[column]].term for column in columns]
+
+    @cached_property
+    def transform(self) -> Transform:
+        return self._transform(None)
+
+    @cached_property
+    def precise_transform(self) -> Transform:
+        return self._transform(DoubleDouble(0.0))
+
+    def _transform(self, arithmetic: object) -> Transform:
+        powers = [(b, b.family) for b in self.blocks if isinstance(b.family, Powers)]
+        shifted = self.constant if any(block.members[0] for block, _ in powers) else ()
+        mixed = np.array(sorted({*shifted, *(i for b, _ in powers for i in b.positions)}), np.intp)
+        patch = as_precise_as(arithmetic, np.eye(len(mixed)))
+        for block, family in powers:
+            with np.errstate(all="ignore"):
+                expansion = family.expansion(arithmetic)
+            own, first = np.searchsorted(mixed, block.positions), block.members[0]
+            patch[np.ix_(own, own)] = expansion[first:, first:].T
+            if first:
+                patch[np.ix_(np.searchsorted(mixed, shifted), own)] = expansion[first:, 0]
+        return Transform(len(self.coefficients), np.array(self.kept, np.intp), mixed, patch)

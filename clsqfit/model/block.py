@@ -1,0 +1,115 @@
+"""Working columns that are computed together: one expression, or a family of one."""
+
+from collections.abc import Mapping
+from functools import cached_property, lru_cache
+from typing import Any, TypeAlias
+
+import numpy as np
+from msgspec import Struct
+
+from clsqfit.arrays import Floats, Ints
+from clsqfit.language.arithmetic import checked, evaluate
+from clsqfit.language.calculus import corners, derivative, magnitude, minus, plus, times
+from clsqfit.language.parser import parse
+from clsqfit.language.source import Source
+from clsqfit.language.tree import ONE, ZERO, Node, X, is_variable, number, rewrite, variables, walk
+from clsqfit.model.families import Chebyshev, SavedFamily
+
+# Arrays of one length, keyed by x and by column nodes. They may be DoubleDouble.
+Inputs: TypeAlias = Mapping[Node, Any]
+
+
+class Block(Struct, frozen=True, dict=True, cache_hash=True, omit_defaults=True):
+    of: str
+    positions: tuple[int, ...]  # where its columns stand among the working ones
+    family: SavedFamily | None = None
+    members: tuple[int, ...] = (0,)  # which of the family's functions they are
+
+    @cached_property
+    def tree(self) -> Node:
+        return _tree_of(self.of)
+
+    @cached_property
+    def places(self) -> slice | Ints:
+        return _as_index(self.positions)
+
+    @cached_property
+    def _members(self) -> slice | Ints:
+        return _as_index(self.members)
+
+    def values(self, inputs: Inputs, order: int) -> Any:
+        """The columns' derivatives with respect to x, one to a row; a scalar if constant."""
+        if self.family is None:
+            return evaluate(derivative(self.tree, order), inputs)
+        parts = []
+        for inner, factor in _chain_rule(self.tree, order):
+            outer = self._family_values(inputs, inner)
+            parts.append(outer if factor == ONE else outer * evaluate(factor, inputs))
+        return sum(parts[1:], parts[0]) if parts else 0.0
+
+    def magnitudes(self, inputs: Inputs, order: int) -> Any:
+        """Bounds on the rounding error of `values`, in units of machine epsilon."""
+        if self.family is None:
+            return evaluate(magnitude(derivative(self.tree, order)), inputs)
+        shift = evaluate(magnitude(self.tree), inputs) + self.family.reach
+        return sum(
+            evaluate(magnitude(factor), inputs)
+            * (
+                np.abs(self._family_values(inputs, inner))
+                + shift * np.abs(self._family_values(inputs, inner + 1))
+            )
+            for inner, factor in _chain_rule(self.tree, order)
+        )
+
+    def inputs(self, order: int) -> list[Node]:
+        if self.family is None:
+            return variables([derivative(self.tree, order)])
+        return variables([self.tree]) if _chain_rule(self.tree, order) else []
+
+    @property
+    def is_rational(self) -> bool:
+        """Whether the columns come from the inputs by the four operations alone."""
+        return isinstance(self.family, Chebyshev | None) and not any(
+            node.op == "call"
+            or (node.op == "^" and (node.args[1].op != "number" or node.args[1].number % 1))
+            for node in walk(self.tree)
+        )
+
+    def corners(self) -> list[Node]:
+        """Trees that change sign where the columns are not smooth in x."""
+        breaks = self.family.breaks if self.family and X in self.inputs(0) else ()
+        return [*corners(self.tree), *(minus(self.tree, number(knot)) for knot in breaks)]
+
+    def _family_values(self, inputs: Inputs, order: int) -> Floats:
+        assert self.family is not None
+        values: Floats = self.family.values(evaluate(self.tree, inputs), order)[self._members]
+        return values
+
+
+def input_named(name: str) -> Node:
+    """The key in `Inputs` of x, or of another column."""
+    return X if name == "x" else Node("column", name=name)
+
+
+@lru_cache(maxsize=16_384)
+def _tree_of(text: str) -> Node:
+    def as_input(node: Node) -> Node:
+        return input_named(node.name) if node.op == "name" else node
+
+    return rewrite(checked(parse(Source(text, "the basis"))), is_variable, as_input)
+
+
+def _as_index(positions: tuple[int, ...]) -> slice | Ints:
+    run = range(positions[0], positions[0] + len(positions))
+    return slice(run.start, run.stop) if positions == tuple(run) else np.array(positions)
+
+
+@lru_cache(maxsize=1024)
+def _chain_rule(inner: Node, order: int) -> list[tuple[int, Node]]:
+    """Pairs (j, B) with dᵏ/dxᵏ F(inner) = Σ F⁽ʲ⁾(inner)·B, by Faà di Bruno's recurrence."""
+    factors = [ONE]
+    for _ in range(order):
+        kept = [*map(derivative, factors), ZERO]
+        raised = [ZERO, *(times(factor, derivative(inner)) for factor in factors)]
+        factors = list(map(plus, kept, raised))
+    return [(j, factor) for j, factor in enumerate(factors) if factor != ZERO]

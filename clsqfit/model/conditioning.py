@@ -1,0 +1,97 @@
+"""Choosing working columns that span the same curves as the user's, with less cancellation.
+
+Consecutive powers of one variable become Chebyshev polynomials over its extent. They may include
+the constant only if the model has one: `1, x, x^2` can be centred, while `1, x^2` cannot.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+
+import numpy as np
+
+from clsqfit.errors import ClsqfitError
+from clsqfit.language.calculus import power
+from clsqfit.language.notation import write
+from clsqfit.language.tree import ONE, Node, is_variable, number, variables
+from clsqfit.model.basis import Basis
+from clsqfit.model.block import Block
+from clsqfit.model.families import Powers, Spline
+from clsqfit.model.families.base import Column, Domain
+from clsqfit.model.terms import Coefficient
+
+_SKEWED = 0.02  # median over maximum, for data spread over decades: plain powers suit those better
+_GRID_BITS = 6
+
+
+def working_basis(
+    columns: Sequence[Column],
+    coefficients: Sequence[Coefficient],
+    kept: Sequence[int],
+    domain: Domain,
+) -> Basis:
+    columns = [columns[position] for position in kept]
+    blocks, constant = [], _constant_columns(columns)
+    powers: dict[Node, list[tuple[int, int]]] = defaultdict(list)
+    for _, run in groupby(enumerate(columns), lambda item: (id(item[1].family), item[1].of)):
+        positions, members = zip(*run, strict=True)
+        of, family = members[0].of, members[0].family
+        indices = tuple(member.index_ for member in members)
+        if family is None:
+            powers[of] += zip(indices, positions, strict=True)
+        else:
+            blocks.append(Block(write(of), positions, family, indices))
+    for of, found in powers.items():
+        blocks += _power_blocks(of, sorted(found), bool(constant), domain)
+    blocks.sort(key=lambda block: block.positions[0])
+    basis = Basis(tuple(coefficients), tuple(kept), tuple(blocks), constant)
+    patch = basis.transform.patch
+    if not (np.isfinite(patch).all() and patch.diagonal().all()):
+        raise ClsqfitError(
+            "the coefficients of these powers are beyond the range of floating point",
+            "Use chebyshev(d), which fits the same curves, or a lower degree.",
+        )
+    return basis
+
+
+def _constant_columns(columns: Sequence[Column]) -> tuple[int, ...]:
+    for position, column in enumerate(columns):
+        if column.of == ONE and column.family is None:
+            return (position,)
+    for position, column in enumerate(columns):
+        if isinstance(family := column.family, Spline) and column.index_ == 0:
+            run = columns[position : position + family.count]
+            if sum(each.family is family for each in run) == family.count:
+                return tuple(range(position, position + family.count))
+    return ()
+
+
+def _power_blocks(
+    of: Node, found: list[tuple[int, int]], has_constant: bool, domain: Domain
+) -> Iterator[Block]:
+    for _, group in groupby(enumerate(found), lambda item: item[1][0] - item[0]):
+        exponents, positions = zip(*(pair for _, pair in group), strict=True)
+        lowest = 0 if has_constant and exponents[0] == 1 else exponents[0]
+        if family := _stand_in(of, lowest, exponents[-1] - lowest, domain):
+            yield Block(write(of), positions, family, tuple(k - lowest for k in exponents))
+        else:
+            for exponent, position in zip(exponents, positions, strict=True):
+                yield Block(write(power(of, number(exponent))), (position,))
+
+
+def _stand_in(of: Node, lowest: int, degree: int, domain: Domain) -> Powers | None:
+    """The Chebyshev form of these powers, where it is the better conditioned."""
+    if not degree or not variables([of]) or (degree == 1 and not is_variable(of)):
+        return None
+    low, high = domain.extent(of)
+    center, half = (low + high) / 2, (high - low) / 2
+    if not half or (degree == 1 and abs(center) < 4 * half):
+        return None
+    sizes = np.sort(np.abs(domain.sampled(of)))
+    if sizes[len(sizes) // 2] < _SKEWED * sizes[-1] and degree <= 10:
+        return None
+    # Round numbers subtract exactly, and files over similar ranges then share one basis.
+    step = 2.0 ** (math.frexp(half)[1] - _GRID_BITS - degree // 16)
+    center = round(center / step) * step
+    return Powers(degree, center, math.ceil(max(high - center, center - low) / step) * step, lowest)

@@ -1,0 +1,161 @@
+"""Constraints, from what the user wrote to rows over a basis."""
+
+from collections.abc import Iterable, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from clsqfit.arrays import Floats, Ints
+from clsqfit.doubledouble import DoubleDouble
+from clsqfit.language.arithmetic import constant
+from clsqfit.language.linear import LinearForm
+from clsqfit.language.tree import Node, walk
+from clsqfit.model.quantities import Quantities, form_of, is_quantity, varies_with_x
+from clsqfit.model.smoothness import nudge
+from clsqfit.solver.relations import Interval, Relations
+
+_SENSES = {"=": 0, ">=": 1, "<=": -1}
+
+
+class Link(NamedTuple):
+    """One comparison of a chain: `left` − `right` is zero, or has the sign of `sense`."""
+
+    left: LinearForm
+    difference: LinearForm
+    sense: int
+
+
+class Constraint(NamedTuple):
+    tree: Node
+    links: tuple[Link, ...]
+    everywhere: bool  # whether it holds over an interval
+    ends: tuple[Node, ...]  # that interval's, if they were given
+
+    @property
+    def text(self) -> str:
+        return self.tree.typed
+
+
+class Imposed(NamedTuple):
+    """One link as rows. Their owner is the link's position among all the links."""
+
+    constraint: int
+    link: Link
+    relations: Relations  # oriented as ≥, for an inequality
+    points: Floats | None = None  # the x of each row, over an interval
+    interval: Interval | None = None
+
+
+def read_constraint(tree: Node) -> Constraint:
+    relation, ends = tree, tuple[Node, ...]()
+    if tree.op == "on":
+        relation, interval = tree.args
+        ends = interval.args
+        if interval.op != "list" or len(ends) != 2:
+            raise interval.error("an interval has two ends", "Write on [0, 2].")
+    if relation.op != "compare":
+        raise tree.error(
+            "a constraint needs =, <= or >=", "Write one relation for each, such as y(0) = 1."
+        )
+    signs = relation.name.split()
+    if strange := [sign for sign in signs if sign not in _SENSES]:
+        raise relation.error(
+            f"'{strange[0]}' cannot be imposed, because the best fit may lie on the bound",
+            "Use =, <= or >=.",
+        )
+    links = [
+        _link(left, sign, right, len(signs) > 1)
+        for left, sign, right in zip(relation.args, signs, relation.args[1:], strict=False)
+    ]
+    if not any(link.difference.parts for link in links):
+        raise tree.error(
+            "this says nothing about the curve", "Constrain y, its derivatives or a coefficient."
+        )
+    everywhere = varies_with_x(relation)
+    if ends and not everywhere:
+        raise tree.error("'on' needs a relation that holds at every x", "Write y' >= 0 on [0, 2].")
+    return Constraint(tree, tuple(links), everywhere, ends)
+
+
+def _link(left: Node, sign: str, right: Node, chained: bool) -> Link:
+    sense = _SENSES[sign]
+    # In 0 <= y(1) <= 2 the middle is what each link speaks of.
+    if chained and not any(map(is_quantity, walk(left))):
+        left, right, sense = right, left, -sense
+    difference = Node("+", (left, Node("neg", (right,))))
+    return Link(form_of(left), form_of(difference), sense)
+
+
+def forced_knots(constraints: Iterable[Constraint]) -> tuple[float, ...]:
+    """The ends of interval equalities, where a spline must be free to bend."""
+    equalities = (each for each in constraints if any(not link.sense for link in each.links))
+    return tuple(constant(end) for each in equalities for end in each.ends)
+
+
+def impose(constraints: Iterable[Constraint], quantities: Quantities) -> list[Imposed]:
+    imposed: list[Imposed] = []
+    for position, constraint in enumerate(constraints):
+        for link in constraint.links:
+            at = partial(_relations, quantities, constraint.tree, link, len(imposed))
+            if not constraint.everywhere:
+                imposed.append(Imposed(position, link, at(np.zeros(1))))
+                continue
+            grid, pieces = _grid(quantities, constraint, link)
+            rows = at(grid)
+            interval = Interval(at, grid, pieces, rows) if link.sense else None
+            imposed.append(Imposed(position, link, rows, grid, interval))
+    return imposed
+
+
+def precise_rows(
+    imposed: Sequence[Imposed], parts: Sequence[Relations], quantities: Quantities
+) -> DoubleDouble:
+    """The rows of these relations again, from precise quantities."""
+    wanted = Relations.joined(parts, quantities.basis.size)
+    rows = DoubleDouble(wanted.rows.copy())
+    for owner in set(wanted.owners.tolist()):
+        _, link, relations, points, _ = imposed[owner]
+        exact = quantities.rows(link.difference, np.zeros(1) if points is None else points).rows
+        index = {row.tobytes(): position for position, row in enumerate(relations.rows)}
+        places = np.flatnonzero(wanted.owners == owner)
+        rows[places] = (link.sense or 1.0) * exact[
+            [index[row.tobytes()] for row in wanted.rows[places]]
+        ]
+    return rows
+
+
+def _relations(quantities: Quantities, tree: Node, link: Link, owner: int, x: Floats) -> Relations:
+    rows, offset, noise = quantities.rows(link.difference, x)
+    if not np.isfinite(offset).all():
+        raise tree.error("a number in this constraint is not finite", "Check its arithmetic.")
+    if len(x) > 1 and len(offset) != len(x):
+        raise tree.error("this mixes the curve with several coefficients", "Name just one.")
+    sign = link.sense or 1
+    return Relations(sign * rows, -sign * offset, noise, np.full(len(offset), owner))
+
+
+def _grid(quantities: Quantities, constraint: Constraint, link: Link) -> tuple[Floats, Ints]:
+    low, high = quantities.interval(constraint.tree, constraint.ends)
+    if not low < high:
+        raise constraint.tree.error(
+            f"the interval from {low:g} to {high:g} is empty", "Put its lower end first."
+        )
+    breaks = quantities.breaks(link.difference, low, high, strict=True)
+    rule = quantities.panels(link.difference, breaks)
+    if not rule.resolved:
+        raise constraint.tree.error(
+            "a term is unbounded or too wiggly over this interval",
+            "Narrow the interval with `on [lo, hi]`, or change the term.",
+        )
+    # A derivative may jump at a corner, so each side gets a point of its own. So does an end
+    # of the interval that lies on one.
+    edges = np.array(breaks)
+    step = nudge(edges, high - low)
+    wider = quantities.breaks(link.difference, low - 16 * step[0], high + 16 * step[-1], False)
+    step[0] *= bool(np.abs(np.array(wider) - low).min() <= 2 * step[0])
+    step[-1] *= bool(np.abs(np.array(wider) - high).min() <= 2 * step[-1])
+    sides = np.concatenate([(edges + step)[:-1], (edges - step)[1:]])
+    quantities.rows(link.difference, edges[[0, -1]])  # a derivative must exist at the ends too
+    grid = np.unique(np.concatenate([rule.nodes, sides]))
+    return grid, np.searchsorted(edges[1:-1], grid)

@@ -1,0 +1,105 @@
+"""What a family of columns is, and what it is made from."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple, Protocol
+
+from msgspec import Struct
+
+from clsqfit.arrays import Floats
+from clsqfit.language.calculus import plus, times
+from clsqfit.language.tree import ONE, Node, number
+
+
+class Family(Struct, frozen=True, tag_field="kind", tag=str.lower):
+    """Functions of one variable v. Everything they learned from the data is in their fields."""
+
+    def values(self, v: Any, order: int) -> Any:
+        """The derivatives of that order with respect to v, one function to a row."""
+        raise NotImplementedError
+
+    def series(self, v: Node, weights: Floats) -> list[Node]:
+        """Trees that add up to Σ weight · function, for writing in other languages."""
+        raise NotImplementedError
+
+    @property
+    def reach(self) -> float:
+        """The size of what v is compared with, which adds to its rounding error."""
+        return 0.0
+
+    @property
+    def breaks(self) -> tuple[float, ...]:
+        """Values of v at which some derivative jumps."""
+        return ()
+
+
+class Column(NamedTuple):
+    """One reported coefficient's term: function `index` of a family, or else of^index."""
+
+    label: str
+    of: Node
+    index_: int = 1
+    family: Family | None = None
+
+
+CONSTANT = Column("1", ONE)
+
+
+class Domain(Protocol):
+    """What a family may learn from the data."""
+
+    def extent(self, of: Node) -> tuple[float, float]:
+        """The least and greatest values over the rows."""
+
+    def range_of(self, of: Node) -> tuple[float, float]:
+        """Where knots and centres live: the extent, unless the user gave a range."""
+
+    def distinct(self, of: Node) -> Floats:
+        """The distinct values over the rows, in order."""
+
+    def sampled(self, of: Node) -> Floats:
+        """The values at a few rows from all over the data."""
+
+
+class Request(NamedTuple):
+    """A family as the user called it."""
+
+    call: Node
+    arguments: Mapping[str, Node]
+    of: Node
+    domain: Domain
+    forced_knots: tuple[float, ...]
+
+    def required(self, name: str, example: str) -> Node:
+        if name not in self.arguments:
+            raise self.call.error(f"{self.call.name}() needs its {name}", f"Write {example}.")
+        return self.arguments[name]
+
+    def range(self) -> tuple[float, float]:
+        low, high = self.domain.range_of(self.of)
+        if not low < high:
+            raise self.call.error(
+                f"{self.call.name}() needs a range, but every row has the same value, {low:g}",
+                "Check the choice of column, or give --range.",
+            )
+        return low, high
+
+
+class Maker(NamedTuple):
+    """How a family's name in a spec becomes columns."""
+
+    parameters: tuple[str, ...]  # in the order of positional arguments
+    columns: Callable[[Request], list[Column]]
+    lists: tuple[str, ...] = ()  # keywords for which a list is one value, and not candidates
+    auto: Mapping[str, Callable[[Request], Floats]] = {}  # the candidates that `auto` stands for
+
+
+def shifted(v: Node, origin: float) -> Node:
+    return plus(v, number(-origin))
+
+
+def horner(t: Node, coefficients: Floats) -> Node:
+    """The polynomial with these coefficients, lowest power first, in nested form."""
+    tree = number(coefficients[-1])
+    for coefficient in coefficients[-2::-1]:
+        tree = plus(number(coefficient), times(t, tree))
+    return tree

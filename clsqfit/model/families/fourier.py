@@ -1,0 +1,64 @@
+"""fourier(): the harmonics of a period."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from clsqfit.arrays import Floats
+from clsqfit.language.arithmetic import positive_number, whole_number
+from clsqfit.language.calculus import build, times
+from clsqfit.language.notation import PRODUCT, bracketed
+from clsqfit.language.tree import Node, number
+from clsqfit.limits import COEFFICIENTS
+from clsqfit.model.families.base import CONSTANT, Column, Family, Maker, Request
+
+
+class Fourier(Family, frozen=True):
+    """The sine and then the cosine of 2πk·v/period, for k = 1..harmonics."""
+
+    harmonics: int
+    period: float
+
+    def values(self, v: Any, order: int) -> Floats:
+        # Whole periods come off exactly, so the phase of a timestamp keeps all its digits.
+        angle = np.fmod(v, self.period) * (math.tau / self.period)
+        waves = np.empty((self.harmonics, len(angle)), complex)
+        waves[0].real, waves[0].imag = np.cos(angle), np.sin(angle)
+        for k in range(1, self.harmonics):
+            np.multiply(waves[k // 2], waves[(k - 1) // 2], out=waves[k])
+        if order:
+            rates = np.arange(1, self.harmonics + 1) * (math.tau / self.period)
+            waves *= 1j**order * rates[:, None] ** order
+        return np.stack([waves.imag, waves.real], axis=1).reshape(2 * self.harmonics, len(angle))
+
+    def series(self, v: Node, weights: Floats) -> list[Node]:
+        phase = Node("call", (v, number(self.period)), "mod")
+        angle = Node("named", (times(number(math.tau / self.period), phase),), "w")
+        waves = (
+            build("call", times(number(k), angle), name=wave)
+            for k in range(1, self.harmonics + 1)
+            for wave in ("sin", "cos")
+        )
+        return [times(number(weight), wave) for weight, wave in zip(weights, waves, strict=True)]
+
+    @property
+    def reach(self) -> float:
+        return self.period
+
+
+def _columns(request: Request) -> list[Column]:
+    example = "fourier(2, period=24)"
+    harmonics = whole_number(request.required("harmonics", example), "the number of harmonics")
+    COEFFICIENTS.enforce(2 * harmonics + 1, "this basis", request.call.place)
+    period = request.required("period", example)
+    family = Fourier(harmonics, positive_number(period, "the period"))
+    cycles = bracketed(request.of, PRODUCT)
+    cycles += "" if family.period == 1 else f"/{bracketed(period)}"
+    labels = (
+        f"{wave}({2 * k + 2}*pi*{cycles})" for k in range(harmonics) for wave in ("sin", "cos")
+    )
+    return [CONSTANT, *(Column(label, request.of, i, family) for i, label in enumerate(labels))]
+
+
+FOURIER = Maker(("harmonics", "period"), _columns)

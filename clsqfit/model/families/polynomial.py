@@ -1,0 +1,98 @@
+"""poly() and chebyshev(), and the Chebyshev form in which powers are fitted."""
+
+from typing import Any
+
+import numpy as np
+
+from clsqfit.arrays import Floats
+from clsqfit.doubledouble import as_precise_as
+from clsqfit.language.arithmetic import whole_number
+from clsqfit.language.calculus import build, minus, power, times
+from clsqfit.language.notation import write
+from clsqfit.language.tree import ONE, Node, number
+from clsqfit.limits import COEFFICIENTS
+from clsqfit.model.families.base import CONSTANT, Column, Family, Maker, Request, horner, shifted
+
+# Past these, a series is written out in Chebyshev polynomials and not in powers.
+_LONGEST_NESTING = 30
+_CANCELLATION = 1e3
+
+
+class Chebyshev(Family, frozen=True):
+    """v^lowest · T_k((v − center) / scale) for k = 0..degree."""
+
+    degree: int
+    center: float
+    scale: float
+    lowest: int = 0
+
+    def values(self, v: Any, order: int) -> Any:
+        t = (v - self.center) / self.scale
+        twice, below, factor = t + t, None, 1.0
+        for j in range(order + 1):
+            rows = as_precise_as(v, np.empty((self.degree + 1, len(v))))
+            rows[0] = factor * v ** (self.lowest - j) if j < self.lowest else factor
+            factor *= self.lowest - j
+            for k in range(self.degree):
+                row = twice * rows[k] - rows[k - 1] if k else t * rows[0]
+                if below is not None:
+                    row = row + below[k] * (2.0 * j if k else 1.0 * j) / self.scale
+                rows[k + 1] = row
+            below = rows
+        return rows
+
+    def series(self, v: Node, weights: Floats) -> list[Node]:
+        t = Node("named", (build("/", shifted(v, self.center), number(self.scale)),), "t")
+        factor = power(v, number(self.lowest))
+        if self.degree <= _LONGEST_NESTING:
+            in_powers = weights @ Powers(self.degree, 0.0, 1.0).expansion(None)
+            if np.abs(in_powers).sum() <= _CANCELLATION * np.abs(weights).sum():
+                return [times(factor, horner(t, in_powers))]
+        terms, two = [ONE, t], number(2)
+        for k in range(2, self.degree + 1):  # by doubling, so that formulas stay short
+            low, high = terms[k // 2], terms[(k + 1) // 2]
+            product = power(low, two) if low is high else times(low, high)
+            terms.append(Node("named", (minus(times(two, product), terms[k % 2]),), "T"))
+        return [
+            times(number(w), times(factor, term)) for w, term in zip(weights, terms, strict=True)
+        ]
+
+    @property
+    def reach(self) -> float:
+        return self.scale
+
+
+class Powers(Chebyshev, frozen=True):
+    """The same functions, standing in for the powers v^lowest..v^(lowest + degree)."""
+
+    def expansion(self, arithmetic: object) -> Any:
+        """Row k holds the coefficients of those powers in function k."""
+        rows = as_precise_as(arithmetic, np.zeros((self.degree + 1, self.degree + 1)))
+        rows[0, 0] = 1.0
+        raised = np.arange(-1, self.degree)  # the top power is still zero, so it can wrap round
+        for k in range(self.degree):
+            row = (rows[k][raised] - rows[k] * self.center) / self.scale
+            rows[k + 1] = row + row - rows[k - 1] if k else row
+        return rows
+
+
+def _degree(request: Request) -> int:
+    given = request.required("degree", f"{request.call.name}(3)")
+    degree = whole_number(given, "the degree")
+    COEFFICIENTS.enforce(degree + 1, "this basis", request.call.place)
+    return degree
+
+
+def _poly(request: Request) -> list[Column]:
+    of, powers = request.of, range(1, _degree(request) + 1)
+    return [CONSTANT, *(Column(write(power(of, number(k))), of, k) for k in powers)]
+
+
+def _chebyshev(request: Request) -> list[Column]:
+    degree, (low, high) = _degree(request), request.range()
+    family, of = Chebyshev(degree, (low + high) / 2, (high - low) / 2), request.of
+    return [CONSTANT, *(Column(f"T{k}({write(of)})", of, k, family) for k in range(1, degree + 1))]
+
+
+POLY = Maker(("degree",), _poly)
+CHEBYSHEV = Maker(("degree",), _chebyshev)

@@ -1,0 +1,128 @@
+"""spline(): B-splines, continued as straight lines beyond the range."""
+
+import math
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from clsqfit.arrays import Floats, Ints
+from clsqfit.language.arithmetic import constant, whole_number
+from clsqfit.language.grids import grid_values, is_grid
+from clsqfit.language.notation import write
+from clsqfit.language.tree import Node, X, number
+from clsqfit.limits import COEFFICIENTS, DERIVATIVE
+from clsqfit.model.families.base import Column, Family, Maker, Request, horner, shifted
+
+_SAME_KNOT = 1e-6  # of the range
+
+
+class Spline(Family, frozen=True, dict=True):
+    degree: int
+    knots: tuple[float, ...]  # the range's ends, and the interior knots between them
+
+    @property
+    def count(self) -> int:
+        return len(self.knots) + self.degree - 1
+
+    @cached_property
+    def _padded(self) -> Floats:
+        return np.pad(self.knots, self.degree, mode="edge")
+
+    @property
+    def breaks(self) -> tuple[float, ...]:
+        return self.knots
+
+    def values(self, v: Any, order: int) -> Floats:
+        v = np.asarray(v)
+        inside = np.clip(v, self.knots[0], self.knots[-1])
+        pieces = np.searchsorted(self.knots[1:-1], inside, side="right")
+        local = self._local(inside, pieces, order)
+        if order != 1 and (beyond := v - inside).any():
+            local = (
+                local * (beyond == 0) if order else local + beyond * self._local(inside, pieces, 1)
+            )
+        rows = np.zeros((self.count, len(v)))
+        rows[pieces + np.arange(self.degree + 1)[:, None], np.arange(len(v))] = local
+        return rows
+
+    def series(self, v: Node, weights: Floats) -> list[Node]:
+        edges = np.unique(self.knots)
+        margin = (edges[-1] - edges[0]) / 100
+        inner = np.concatenate(
+            [[edges[0] - margin], (edges[1:] + edges[:-1]) / 2, [edges[-1] + margin]]
+        )
+        # Each piece is expanded about a short number inside it, which a spreadsheet keeps whole.
+        widths = np.concatenate([[margin], np.diff(edges), [margin]])
+        places = 1 - np.floor(np.log10(widths)).astype(int)
+        origins = np.array([round(float(o), int(p)) for o, p in zip(inner, places, strict=True)])
+        orders = range(self.degree + 1)
+        taylor = np.array([weights @ self.values(origins, k) / math.factorial(k) for k in orders])
+        pieces = [
+            horner(shifted(v, o), column) for o, column in zip(origins, taylor.T, strict=True)
+        ]
+        return [_search_tree(v, edges, pieces)]
+
+    def _local(self, v: Floats, pieces: Ints, order: int) -> Floats:
+        """The degree + 1 splines that are not zero at each v, by the Cox–de Boor recurrence."""
+        degree = self.degree
+        if order > degree:
+            return np.zeros((degree + 1, len(v)))
+        near = self._padded[pieces + np.arange(1, 2 * degree + 1)[:, None]]
+        splines = np.ones((1, len(v)))
+        for k in range(1, degree + 1):
+            left, right = near[degree - k : degree], near[degree : degree + k]
+            share = splines / (right - left)
+            splines = np.zeros((k + 1, len(v)))
+            if k > degree - order:
+                splines[1:] = k * share
+                splines[:-1] -= k * share
+            else:
+                splines[1:] = (v - left) * share
+                splines[:-1] += (right - v) * share
+        return splines
+
+
+def _search_tree(v: Node, edges: Floats, pieces: list[Node]) -> Node:
+    if len(pieces) == 1:
+        return pieces[0]
+    half = len(edges) // 2
+    below = _search_tree(v, edges[:half], pieces[: half + 1])
+    above = _search_tree(v, edges[half + 1 :], pieces[half + 1 :])
+    return Node("if", (Node("compare", (v, number(edges[half])), "<"), below, above))
+
+
+def _interior_knots(request: Request, degree: int) -> list[float]:
+    low, high = request.range()
+    given = request.required("knots", "spline(10) or spline(knots=[1, 2.5])")
+    if not is_grid(given):
+        count = whole_number(given, "the number of knots")
+        COEFFICIENTS.enforce(count + degree + 1, "this basis", request.call.place)
+        return list(map(float, np.linspace(low, high, count + 2)[1:-1]))
+    knots = sorted(constant(knot) for knot in grid_values(given))
+    if knots and not low <= knots[0] <= knots[-1] <= high:
+        raise given.error(
+            f"knots must lie inside the range, {low:g} to {high:g}",
+            "Move them, or widen the range with --range.",
+        )
+    if any(first == last for first, last in zip(knots, knots[degree + 1 :], strict=False)):
+        raise given.error(f"a knot is repeated more than {degree + 1} times", "Remove a repeat.")
+    return [knot for knot in knots if low < knot < high]
+
+
+def _columns(request: Request) -> list[Column]:
+    degree = 3
+    if given := request.arguments.get("degree"):
+        degree = whole_number(given, "the degree")
+        DERIVATIVE.enforce(degree, "the smoothness of this spline", given.place)
+    (low, high), knots = request.range(), _interior_knots(request, degree)
+    near = _SAME_KNOT * (high - low)
+    for end in request.forced_knots if request.of == X else ():
+        if low + near < end < high - near:
+            same = [end for knot in knots if abs(knot - end) <= near]
+            knots = [knot for knot in knots if abs(knot - end) > near] + (same or [end])
+    family, of = Spline(degree, (low, *sorted(knots), high)), write(request.of)
+    return [Column(f"B{i + 1}({of})", request.of, i, family) for i in range(family.count)]
+
+
+SPLINE = Maker(("knots", "degree"), _columns, lists=("knots",))

@@ -1,0 +1,71 @@
+"""An interval cut into panels on each of which some functions are, to rounding, polynomials.
+
+Gauss's rule on such panels integrates the functions and their products exactly, and its nodes are
+close enough together to show every wiggle.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from clsqfit.arrays import EPS, Floats
+
+_NODES = 20
+_TAIL = 3  # trailing Legendre coefficients, which must have died away
+_TOLERANCE = 1e-13
+_USABLE = 1e-6
+_MOST_HALVINGS = 200
+_MOST_CELLS = 2**26
+
+
+class Panels(NamedTuple):
+    edges: Floats
+    nodes: Floats
+    weights: Floats
+    resolved: bool  # false near a pole, or where the functions wiggle without end
+
+
+@cache
+def _rule() -> tuple[Floats, Floats, Floats]:
+    from numpy.polynomial.legendre import leggauss, legvander
+
+    nodes, weights = leggauss(_NODES)
+    tail = legvander(nodes, _NODES - 1)[:, -_TAIL:].T * weights * _NODES
+    return (nodes + 1) / 2, weights / 2, tail
+
+
+def panels(function: Callable[[Floats], Floats], breaks: Sequence[float], least: int) -> Panels:
+    """Panels from the first break to the last, for a function with one row for each x."""
+    shares, weights, tail = _rule()
+    cuts = np.linspace(0, 1, -(-least // (len(breaks) - 1)), endpoint=False)
+    lows = (np.array(breaks[:-1])[:, None] + np.outer(np.diff(breaks), cuts)).ravel()
+    highs = np.append(lows[1:], breaks[-1])
+    done, cells = [], 0
+    settled: Floats | float = 0.0
+    doubt: Floats | float = 0.0
+    for _ in range(_MOST_HALVINGS):
+        widths = (highs - lows)[:, None]
+        values = function((lows[:, None] + widths * shares).ravel()).reshape(len(lows), _NODES, -1)
+        cells += values.size
+        areas, errors = (
+            widths * (weights @ np.abs(values)),
+            widths * np.abs(tail @ values).max(axis=1),
+        )
+        total = settled + areas.sum(axis=0)
+        # The nodes are themselves rounded, which no smaller panel would mend.
+        jitter = 4 * _NODES * EPS * np.maximum(-lows, highs)[:, None] * np.ptp(values, axis=1)
+        rough = (errors > _TOLERANCE * total + jitter).any(axis=1)
+        done.append(lows[~rough])
+        settled, doubt = settled + areas[~rough].sum(axis=0), doubt + errors[~rough].sum(axis=0)
+        middles = (lows[rough] + highs[rough]) / 2
+        lows, highs = np.append(lows[rough], middles), np.append(middles, highs[rough])
+        if not len(lows) or cells > _MOST_CELLS:
+            break
+    edges = np.append(np.unique(np.concatenate([*done, lows])), breaks[-1])
+    widths = np.diff(edges)[:, None]
+    resolved = not len(lows) and bool(np.all(doubt <= _USABLE * settled))
+    return Panels(
+        edges, (edges[:-1, None] + widths * shares).ravel(), (widths * weights).ravel(), resolved
+    )

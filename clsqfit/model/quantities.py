@@ -1,0 +1,238 @@
+"""What can be said of a curve, as rows: y(2), y'(x), integral(y, 0, 1), a3, sum(a)."""
+
+import re
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from clsqfit.arrays import EPS, Floats
+from clsqfit.doubledouble import DoubleDouble
+from clsqfit.errors import listing, suggestion
+from clsqfit.language.arithmetic import checked, constant, evaluate
+from clsqfit.language.calculus import corners
+from clsqfit.language.linear import LinearForm, linear_form
+from clsqfit.language.notation import write
+from clsqfit.language.tree import ONE, ZERO, Node, X, is_variable, variables, walk
+from clsqfit.limits import DERIVATIVE
+from clsqfit.model.basis import Basis
+from clsqfit.model.block import Inputs
+from clsqfit.model.panels import Panels, panels
+from clsqfit.model.smoothness import corner_points, jumps
+from clsqfit.model.terms import positions_named
+
+_CURVE = re.compile(r"y('*)|d(\d{0,6})y")
+_NO_X = np.zeros(1)
+
+
+class Linear(NamedTuple):
+    """rows·z + offset, with a bound on the rounding error of each entry of the rows."""
+
+    rows: Any
+    offset: Floats
+    noise: Floats
+
+
+def derivative_order(node: Node) -> int | None:
+    """How many times y is differentiated in this name or call, if it is the curve at all."""
+    match = _CURVE.fullmatch(node.name) if node.op in ("name", "call") else None
+    if match is None:
+        return None
+    order = len(match[1]) if match[1] is not None else int(match[2] or 1)
+    DERIVATIVE.enforce(order, "this", node.place)
+    return order
+
+
+def is_quantity(node: Node) -> bool:
+    if node.op == "call":
+        return node.name in ("integral", "sum") or derivative_order(node) is not None
+    return is_variable(node) and node != X
+
+
+def form_of(tree: Node) -> LinearForm:
+    return linear_form(checked(tree, is_quantity, ("y", "integral", "sum")), is_quantity)
+
+
+def varies_with_x(tree: Node) -> bool:
+    """Whether the tree speaks of every x, as `y' >= 0` does, and not of one."""
+    outside_integrals = walk(tree, lambda node: node.is_call("integral"))
+    return any(
+        node == X or (derivative_order(node) is not None and not node.args)
+        for node in outside_integrals
+    )
+
+
+class Quantities:
+    """Turns linear forms into rows over one basis; if `precise`, in double-double arithmetic."""
+
+    def __init__(
+        self, basis: Basis, x_range: tuple[float, float] | None, precise: bool = False
+    ) -> None:
+        self.basis, self.x_range, self.precise = basis, x_range, precise
+
+    def rows(self, form: LinearForm, x: Floats = _NO_X) -> Linear:
+        """One row for each x, or for each coefficient where a name stands for several."""
+        offset = evaluate(form.offset, {X: x}) + np.zeros(len(x))
+        rows: Any = np.zeros((len(x), self.basis.size))
+        noise = np.zeros_like(rows)
+        for weight, quantity in form.parts:
+            part = self._quantity(quantity, x)
+            if len(part.noise) != len(noise) and 1 not in (len(part.noise), len(noise)):
+                raise quantity.error(
+                    f"this stands for {len(part.noise)} coefficients, unlike the rest",
+                    "Name one coefficient, or their sum.",
+                )
+            factor = np.reshape(evaluate(weight, {X: x}), (-1, 1))
+            if not np.isfinite(factor).all():
+                raise quantity.error(
+                    "this is multiplied by what is not finite", "Check its factor."
+                )
+            rows = rows + (part.rows if weight == ONE else part.rows * factor)
+            noise, offset = noise + part.noise * np.abs(factor), offset + part.offset * factor[:, 0]
+        return Linear(rows, offset + np.zeros(len(noise)), noise)
+
+    def breaks(self, form: LinearForm, low: float, high: float, strict: bool) -> list[float]:
+        """The interval's ends and the corners between. If `strict`, derivatives must exist."""
+        trees = [
+            tree for part in (form.offset, *(w for w, _ in form.parts)) for tree in corners(part)
+        ]
+        found = set(corner_points(trees, {}, low, high))
+        for quantity, order in self._curve_parts(form):
+            others = self._other_inputs(quantity, order)
+            trees = [tree for block in self.basis.blocks for tree in block.corners()]
+            points = corner_points(trees, others, low, high)
+            if strict and self.point(quantity) == X:
+                self._require_smooth(quantity, np.array(points), others, range(order))
+            found.update(points)
+        return [low, *sorted(found), high]
+
+    def panels(self, form: LinearForm, breaks: list[float]) -> Panels:
+        rough = Quantities(self.basis, self.x_range)
+
+        def values(x: Floats) -> Floats:
+            linear = rough.rows(form, x)
+            # What cancels to rounding, as y(x) - y(x + period) does, is as smooth as zero.
+            real = (np.abs(linear.rows) > 8 * linear.noise).any(axis=0)
+            return np.column_stack([linear.rows * real, linear.offset])
+
+        return panels(values, breaks, least=max(4, self.basis.size // 4))
+
+    def interval(self, owner: Node, ends: tuple[Node, ...]) -> tuple[float, float]:
+        if len(ends) == 2:
+            return constant(ends[0]), constant(ends[1])
+        if ends or self.x_range is None:
+            raise owner.error("this needs the two ends of an interval", "Give both, as numbers.")
+        return self.x_range
+
+    def _quantity(self, node: Node, x: Floats) -> Linear:
+        if (order := derivative_order(node)) is not None:
+            return self._curve(node, order, x)
+        if node.is_call("integral"):
+            return self._integral(node)
+        if node.op == "call" and (len(node.args) != 1 or not is_variable(node.args[0])):
+            raise node.error("sum() takes `a` or a family's name", "Write sum(a), or a1 + a2.")
+        named = positions_named(self.basis.coefficients, node.args[0] if node.args else node)
+        rows = np.zeros((1 if node.args else len(named), len(self.basis.coefficients)))
+        rows[0 if node.args else np.arange(len(named)), named] = 1
+        transform = self.basis.precise_transform if self.precise else self.basis.transform
+        noise = EPS * self.basis.transform.absolute().working_rows(rows)
+        return Linear(transform.working_rows(rows), np.zeros(1), noise)
+
+    def _curve(self, node: Node, order: int, x: Floats) -> Linear:
+        point, others = self.point(node), self._other_inputs(node, order)
+        if point is None:
+            x = _NO_X
+        elif not variables([point]):
+            x = np.array([constant(point)])
+            self._require_smooth(node, x, others, range(order + 1 if order else 0))
+        else:
+            x = evaluate(point, {X: x})
+        inputs = {name: np.full(len(x), value) for name, value in others.items()} | {X: x}
+        design = self.basis.precise_design if self.precise else self.basis.design
+        rows = design(inputs, len(x), order)
+        if not (finite := np.isfinite(rows)).all():
+            where, column = np.argwhere(~finite)[0]
+            what = ("value", "slope")[order] if order < 2 else f"derivative of order {order}"
+            raise node.error(
+                f"the term {self.basis.terms_at([column])[0]} has no finite {what} "
+                f"at x = {x[where]:.10g}",
+                "Move the point or the interval, or change the term.",
+            )
+        return Linear(rows, np.zeros(1), EPS * self.basis.magnitudes(inputs, len(x), order))
+
+    def _integral(self, node: Node) -> Linear:
+        if not node.args:
+            raise node.error("integral() needs something to integrate", "Write integral(y, 0, 1).")
+        form, (low, high) = form_of(node.args[0]), self.interval(node, node.args[1:])
+        if low == high:
+            return self.rows(LinearForm((), ZERO))
+        if any(quantity.is_call("integral") for _, quantity in form.parts):
+            raise node.error("integrals cannot be nested", "Integrate y times a function of x.")
+        rule = self.panels(form, self.breaks(form, min(low, high), max(low, high), strict=True))
+        if not rule.resolved:
+            raise node.error("this integral does not converge", "Keep its interval clear of poles.")
+        weights, inner = np.copysign(rule.weights, high - low), self.rows(form, rule.nodes)
+        total = DoubleDouble(weights[None]) if self.precise else weights[None]
+        noise = rule.weights[None] @ (inner.noise + 64 * EPS * np.abs(inner.rows))
+        return Linear(total @ inner.rows, weights[None] @ inner.offset, noise)
+
+    def _curve_parts(self, form: LinearForm) -> Iterator[tuple[Node, int]]:
+        for _, quantity in form.parts:
+            if (order := derivative_order(quantity)) is not None:
+                yield quantity, order
+
+    def point(self, node: Node) -> Node | None:
+        """The tree for the x at which the curve is taken; None where the model has no x."""
+        places = [value for name, value in map(_argument, node.args) if name in ("", "x")]
+        if len(places) > 1:
+            raise node.error("the curve takes one x", "Name other columns: y(2, temp=20).")
+        if not places and node.args and X in self.basis.inputs:
+            raise node.error(
+                "this does not say at which x", "Write y(2, ...), or y(x, ...) for all."
+            )
+        if not places:
+            return None if node.args else X
+        if set(variables(places)) - {X}:
+            constant(places[0])
+        return checked(places[0])
+
+    def _other_inputs(self, node: Node, order: int) -> dict[Node, float]:
+        known = {each.name: each for each in self.basis.inputs if each != X}
+        folded = {name.strip().casefold(): each for name, each in known.items()}
+        given = {}
+        for arg, (name, value) in zip(node.args, map(_argument, node.args), strict=True):
+            if name not in ("", "x"):
+                column = known.get(name) or folded.get(name.strip().casefold())
+                if column is None:
+                    remedy = suggestion(name, ["x", *known], "inputs")
+                    raise arg.error(f"the curve does not depend on '{name}'", remedy)
+                given[column] = constant(value)
+        if lacking := [n for n in self.basis.inputs_of(order) if n != X and n not in given]:
+            point = self.point(node)
+            example = ", ".join([*([write(point)] if point else []), f"{write(lacking[0])}=1"])
+            raise node.error(
+                f"this depends on {listing(each.name for each in lacking)} too",
+                f"Give a value to each, as in {node.name}({example}).",
+            )
+        return given
+
+    def _require_smooth(self, node: Node, x: Floats, others: Inputs, orders: range) -> None:
+        if not orders or self.x_range is None:
+            return
+        culprits = jumps(self.basis, {**others, X: x}, orders, self.x_range)
+        if len(broken := np.flatnonzero(culprits >= 0)):
+            term = self.basis.terms_at(culprits[broken])[0]
+            raise node.error(
+                f"this derivative does not exist: the term {term} has a kink or a jump "
+                f"at x = {x[broken[0]]:.10g}",
+                "Keep clear of that point, use a lower derivative, or use a smoother basis.",
+            )
+
+
+def _argument(arg: Node) -> tuple[str, Node]:
+    """The input that an argument of y(...) names, "" if none, and its value."""
+    if arg.op == "keyword":
+        return arg.name, arg.args[0]
+    if arg.op == "compare" and arg.name == "=" and is_variable(arg.args[0]):
+        return arg.args[0].name, arg.args[1]
+    return "", arg

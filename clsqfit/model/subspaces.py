@@ -1,0 +1,76 @@
+"""Subspaces of the coefficients: some terms, a matrix's columns, or principal directions."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from clsqfit.arrays import Floats
+from clsqfit.errors import suggestion
+from clsqfit.language.arithmetic import whole_number
+from clsqfit.language.tree import Node
+from clsqfit.model.basis import Basis
+from clsqfit.model.terms import Coefficient, positions_named
+from clsqfit.solver.triangle import Reduced, column_norms
+
+_EXAMPLES = {
+    "first": "first(3)",
+    "keep": "keep(a1, a3)",
+    "components": "components(3)",
+    "matrix": 'matrix("P.csv")',
+}
+_TYPED_DIGITS = 0.02  # how far from P² = P a projector may be, typed with a few digits
+_DEPENDENT = 1e-11
+
+
+def check_subspace(call: Node) -> None:
+    if call.op != "call" or call.name not in _EXAMPLES:
+        raise call.error("this is not a subspace", suggestion(call.name, _EXAMPLES, "kinds"))
+    count_is_right = len(call.args) == 1 or (call.name == "keep" and call.args)
+    if not count_is_right or (call.name == "matrix" and call.args[0].op != "text"):
+        raise call.error(f"{call.name}() has the wrong arguments", f"Write {_EXAMPLES[call.name]}.")
+
+
+def kept_positions(call: Node | None, coefficients: Sequence[Coefficient]) -> list[int]:
+    """The coefficients that the subspace does not simply set to zero."""
+    if call and call.name == "keep":
+        return sorted({i for node in call.args for i in positions_named(coefficients, node)})
+    count = len(coefficients)
+    if call and call.name == "first":
+        count = whole_number(call.args[0], "the number of terms", least=1)
+        if count > len(coefficients):
+            raise call.error(f"the basis has only {len(coefficients)} terms", "Keep fewer.")
+    return list(range(count))
+
+
+def matrix_span(basis: Basis, matrix: Floats, call: Node) -> Floats:
+    """Independent directions in z that span the same curves as the matrix's columns."""
+    if len(matrix) != basis.size:
+        raise call.error(
+            f"the matrix has {len(matrix)} rows, but the basis has {basis.size} coefficients",
+            "Give it one row for each coefficient.",
+        )
+    is_projector = matrix.shape[1] == len(matrix) and (
+        np.abs(matrix @ matrix - matrix).max() < _TYPED_DIGITS * np.abs(matrix).max()
+    )
+    if not is_projector:
+        norms = column_norms(matrix)
+        matrix = matrix / np.where(norms > 0, norms, 1)
+    _, values, right = np.linalg.svd(matrix, full_matrices=False)
+    real = values > (0.5 if is_projector else _DEPENDENT)
+    span: Floats = basis.transform.inverse().reported(
+        matrix if real.all() else matrix @ right[real].T
+    )
+    return span
+
+
+def principal_span(basis: Basis, data: Reduced, free: Floats, scales: Floats) -> Floats:
+    """The free directions, then the principal ones of what those leave, leading first."""
+    inverse = basis.transform.inverse()
+    free, design = inverse.reported(free), data.design
+    if free.size:
+        explained = np.linalg.qr(design @ free)[0]
+        design = design - explained @ (explained.T @ design)
+        design *= column_norms(design) > _DEPENDENT * column_norms(data.design)
+    _, values, right = np.linalg.svd(inverse.working_rows(design) / scales, full_matrices=False)
+    real = values > np.finfo(float).eps * max(design.shape) * values[0]
+    return np.hstack([free, inverse.reported((right[real] / scales).T)])

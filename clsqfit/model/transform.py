@@ -1,0 +1,40 @@
+"""The map a = T·z from working coefficients to reported ones."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from clsqfit.arrays import Floats, Ints
+from clsqfit.doubledouble import as_precise_as
+
+
+class Transform(NamedTuple):
+    """T is the identity, but for `patch` on the `mixed` columns, with its rows sent to `kept`."""
+
+    count: int  # type: ignore[assignment]
+    kept: Ints
+    mixed: Ints
+    patch: Any  # of doubles, or a DoubleDouble
+
+    def reported(self, working: Any) -> Any:
+        """T·working, for a vector or for columns."""
+        out = as_precise_as(working, np.zeros((self.count, *np.shape(working)[1:])))
+        out[self.kept] = working
+        if len(self.mixed):
+            out[self.kept[self.mixed]] = self.patch @ working[self.mixed]
+        return out
+
+    def working_rows(self, rows: Any) -> Any:
+        """rows·T: linear functions of a, as functions of z."""
+        out = as_precise_as(self.patch, rows[..., self.kept])
+        if len(self.mixed):
+            out[..., self.mixed] = out[..., self.mixed] @ self.patch
+        return out
+
+    def absolute(self) -> "Transform":
+        return self._replace(patch=np.abs(self.patch))
+
+    def inverse(self) -> "Transform":
+        """T⁻¹, from the kept coefficients alone."""
+        patch: Floats = np.linalg.inv(self.patch)
+        return Transform(len(self.kept), np.arange(len(self.kept)), self.mixed, patch)
