@@ -1,0 +1,226 @@
+"""Every key of a spec, declared once. The options, the help and the loader all come from here."""
+
+from collections.abc import Callable
+from typing import Annotated, NamedTuple
+
+from msgspec import Struct
+
+from clsqfit.language.source import Source
+from clsqfit.language.tree import Node
+from clsqfit.spec import values
+from clsqfit.spec.entries import Entry
+
+COLUMNS, MODEL, PENALTY, CV, READING = (
+    "Columns",
+    "Model",
+    "Regularization",
+    "Cross-validation",
+    "Reading the file",
+)
+
+
+class Key(NamedTuple):
+    topic: str
+    read: Callable[[Entry], object]
+    hint: str  # what its value looks like
+    help: str
+    options: tuple[str, ...] = ()  # where not simply its name
+    repeats: bool = False  # whether its option may be given several times
+    adds: bool = False  # whether an option, or a model, adds to the spec's and does not replace it
+
+
+class Spec(Struct, frozen=True, dict=True):
+    x: Annotated[
+        Source | None,
+        Key(COLUMNS, values.source, "COLUMN", "The x column: a name, a position or an expression."),
+    ] = None
+    y: Annotated[
+        Source | None,
+        Key(COLUMNS, values.source, "COLUMN", "The y column: a name, a position or an expression."),
+    ] = None
+    sigma: Annotated[
+        Source | None,
+        Key(
+            COLUMNS, values.source, "COLUMN", "The standard deviation of y; weights are 1/sigma^2."
+        ),
+    ] = None
+    weights: Annotated[
+        Source | None, Key(COLUMNS, values.source, "COLUMN", "The weight of each row.")
+    ] = None
+    where: Annotated[
+        Node | None, Key(COLUMNS, values.condition, "TEST", "Use only the rows that pass this.")
+    ] = None
+    origin: Annotated[
+        Source | None,
+        Key(COLUMNS, values.source, "DATE", "Day zero for a date x. Default: the earliest row."),
+    ] = None
+
+    basis: Annotated[
+        tuple[Node, ...],
+        Key(
+            MODEL,
+            values.expressions,
+            "TERMS",
+            "Expressions and families: poly, chebyshev, fourier, gauss, spline, columns.",
+            ("-b", "--basis"),
+            repeats=True,
+        ),
+    ] = ()
+    constraints: Annotated[
+        tuple[Node, ...],
+        Key(
+            MODEL,
+            values.expressions,
+            "RELATION",
+            "What the curve must obey, such as y(0) = 0 or y' >= 0.",
+            ("-c", "--constraint", "--constraints"),
+            repeats=True,
+            adds=True,
+        ),
+    ] = ()
+    checks: Annotated[
+        tuple[Node, ...],
+        Key(
+            MODEL,
+            values.expressions,
+            "TEST",
+            "Exit with 1 unless this holds, such as r2 >= 0.98.",
+            ("--check", "--checks"),
+            repeats=True,
+            adds=True,
+        ),
+    ] = ()
+    range: Annotated[
+        tuple[Node, ...],
+        Key(
+            MODEL, values.interval, "[LO, HI]", "Where knots, centers and interval relations live."
+        ),
+    ] = ()
+    robust: Annotated[
+        str,
+        Key(MODEL, values.choice("huber", "tukey", "none"), "huber|tukey", "Resist outliers."),
+    ] = "none"
+    models: Annotated[
+        tuple[tuple[str, "Spec"], ...],
+        Key(MODEL, lambda _: (), "YAML", "Named partial specs that compete in cross-validation."),
+    ] = ()
+    absolute_sigma: Annotated[
+        bool, Key(MODEL, values.flag, "", "Trust sigma: do not scale errors by the residuals.")
+    ] = False
+    level: Annotated[
+        float, Key(MODEL, values.probability, "P", "The coverage of intervals. Default: 0.95.")
+    ] = 0.95
+    outlier_alpha: Annotated[
+        float,
+        Key(
+            MODEL, values.probability, "P", "How often a clean file has an outlier. Default: 0.001."
+        ),
+    ] = 0.001
+
+    ridge: Annotated[
+        Node | None,
+        Key(PENALTY, values.expression, "L", "Add L times the coefficients' squared norm."),
+    ] = None
+    radius: Annotated[
+        Node | None, Key(PENALTY, values.expression, "R", "Keep the coefficients' norm within R.")
+    ] = None
+    smooth: Annotated[
+        Node | None,
+        Key(PENALTY, values.expression, "L", "Add L times the integral of squared curvature."),
+    ] = None
+    subspace: Annotated[
+        Node | None,
+        Key(
+            PENALTY,
+            values.expression,
+            "S",
+            'first(k), keep(...), components(k) or matrix("P.csv").',
+        ),
+    ] = None
+    free: Annotated[
+        tuple[Node, ...] | None,
+        Key(
+            PENALTY,
+            values.names_or_none,
+            "NAMES",
+            "What penalties leave alone. Default: the constant.",
+        ),
+    ] = None
+    scale: Annotated[
+        bool, Key(PENALTY, values.flag, "", "Penalise columns scaled to unit standard deviation.")
+    ] = False
+
+    cv_folds: Annotated[
+        int | str | None,
+        Key(
+            CV,
+            values.folds,
+            "N|loo|gcv",
+            "Cross-validate with these folds. Default: 10.",
+            ("--cv", "--cv-folds"),
+        ),
+    ] = None
+    cv_split: Annotated[
+        str | None,
+        Key(
+            CV,
+            values.choice("random", "blocks", "forward"),
+            "random|blocks|forward",
+            "How rows go into folds.",
+        ),
+    ] = None
+    cv_group: Annotated[
+        Source | None, Key(CV, values.source, "COLUMN", "Make each value of this column one fold.")
+    ] = None
+    cv_seed: Annotated[
+        int, Key(CV, values.count, "N", "The seed of the random split. Default: 0.")
+    ] = 0
+    cv_loss: Annotated[
+        str | None,
+        Key(
+            CV,
+            values.choice("squared", "absolute", "sign"),
+            "squared|absolute|sign",
+            "How errors are scored.",
+        ),
+    ] = None
+    cv_pick: Annotated[
+        str,
+        Key(
+            CV,
+            values.choice("best", "one-se"),
+            "best|one-se",
+            "The least error, or the simplest near it.",
+        ),
+    ] = "best"
+
+    delimiter: Annotated[
+        str | None, Key(READING, values.text, "SIGN", "What separates the cells.")
+    ] = None
+    decimal: Annotated[str | None, Key(READING, values.text, "SIGN", "The decimal mark.")] = None
+    encoding: Annotated[str | None, Key(READING, values.text, "NAME", "The text encoding.")] = None
+    skip: Annotated[
+        int | None, Key(READING, values.count, "N", "Pass over this many lines at the top.")
+    ] = None
+    missing: Annotated[
+        tuple[str, ...],
+        Key(READING, values.texts, "MARK", "A further mark for a missing value.", repeats=True),
+    ] = ()
+    date_format: Annotated[
+        str | None, Key(READING, values.text, "FORMAT", "How dates are written, such as %d/%m/%Y.")
+    ] = None
+    sheet: Annotated[str | None, Key(READING, values.text, "NAME", "The workbook's sheet.")] = None
+
+    written: dict[str, object] = {}  # the whole spec as a YAML document would hold it
+
+
+KEYS: dict[str, Key] = {
+    name: annotation.__metadata__[0]
+    for name, annotation in Spec.__annotations__.items()
+    if name != "written"
+}
+PENALTIES = ("ridge", "radius", "smooth")
+
+
+def option_names(name: str) -> tuple[str, ...]:
+    return KEYS[name].options or ("--" + name.replace("_", "-"),)

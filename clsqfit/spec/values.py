@@ -1,0 +1,103 @@
+"""Readers that turn one entry into the value of one key."""
+
+import re
+from collections.abc import Callable
+
+from clsqfit.errors import suggestion
+from clsqfit.language.arithmetic import constant, whole_number
+from clsqfit.language.parser import parse, parse_items, parse_point
+from clsqfit.language.source import Source, Span
+from clsqfit.language.tree import Node
+from clsqfit.spec.entries import Entry
+
+TRUTH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+
+
+def text(entry: Entry) -> str:
+    return entry.scalar().text
+
+
+def texts(entry: Entry) -> tuple[str, ...]:
+    """Each item's text. An option gives its list as one text in brackets."""
+    words = [text(item) for item in entry.listed]
+    lists = (word[1:-1].split(",") if re.fullmatch(r"\[.*\]", word) else [word] for word in words)
+    return tuple(word.strip().strip("\"'") for each in lists for word in each)
+
+
+def expression(entry: Entry) -> Node:
+    return parse(entry.inline())
+
+
+def condition(entry: Entry) -> Node:
+    """One condition, or a list of them that must all hold."""
+    first, *more = expressions(entry) or [expression(entry)]
+    return Node("and", (first, *more), span=first.span) if more else first
+
+
+def expressions(entry: Entry) -> tuple[Node, ...]:
+    """Expressions from list items, `name: expression` pairs and text with commas."""
+    if entry.items is not None:
+        return tuple(node for item in entry.items for node in expressions(item))
+    if entry.pairs is not None:
+        return tuple(
+            Node("named", (expression(value),), name.text, span=Span(name, 0, len(name.text)))
+            for name, value in entry.pairs
+        )
+    nodes = parse_items(entry.source)
+    return nodes[0].args if len(nodes) == 1 and nodes[0].op == "list" else tuple(nodes)
+
+
+def names_or_none(entry: Entry) -> tuple[Node, ...]:
+    return () if entry.inline().text.lower() == "none" else expressions(entry)
+
+
+def interval(entry: Entry) -> tuple[Node, ...]:
+    if entry.items is None:
+        ends = expressions(entry)
+        ends = ends[0].args if ends and ends[0].op == ".." else ends
+    else:
+        ends = tuple(parse_point(item.scalar()) for item in entry.items)
+    if len(ends) != 2:
+        raise entry.inline().error("a range has two ends", "Write [0, 10].")
+    return ends
+
+
+def flag(entry: Entry) -> bool:
+    return TRUTH[choice(*TRUTH)(entry)]
+
+
+def choice(*words: str) -> Callable[[Entry], str]:
+    def read(entry: Entry) -> str:
+        source = entry.scalar()
+        if (word := source.text.strip().lower()) not in words:
+            raise source.error(
+                f"'{source.text}' is not a choice here", suggestion(word, words, "choices")
+            )
+        return word
+
+    return read
+
+
+def count(entry: Entry) -> int:
+    return whole_number(expression(entry), "this")
+
+
+def probability(entry: Entry) -> float:
+    value = constant(expression(entry))
+    if not 0 < value < 1:
+        raise entry.source.error("this must lie between 0 and 1", "Write 0.95 for 95%.")
+    return value
+
+
+def folds(entry: Entry) -> int | str:
+    if (word := text(entry).strip().lower()) in ("loo", "gcv"):
+        return word
+    if not re.fullmatch(r"[0-9]{1,12}", word) or int(word) < 2:
+        raise entry.source.error(
+            f"there cannot be '{word}' folds", "Give a count of 2 or more, loo or gcv."
+        )
+    return int(word)
+
+
+def source(entry: Entry) -> Source:
+    return entry.scalar()
