@@ -1,0 +1,97 @@
+"""The solver's failures, in the user's own words."""
+
+from collections.abc import Callable
+from itertools import combinations
+from math import comb
+
+import numpy as np
+
+from clsqfit.arrays import Floats
+from clsqfit.errors import ClsqfitError, Place, listing
+from clsqfit.fitting.model import Model
+from clsqfit.solver.failures import Conflict, RadiusTooSmall, Undetermined, Unsolvable
+from clsqfit.solver.solve import solve
+from clsqfit.solver.triangle import Reduced
+
+_SUBSETS_TRIED = 500
+_INVOLVED = 1e-6  # of the largest share in a dependence
+
+
+def explain(failure: Unsolvable, model: Model, span: Floats | None = None) -> ClsqfitError:
+    place = Place(model.rows.origin)
+    if isinstance(failure, Conflict):
+        return _conflict(model, span)
+    if isinstance(failure, Undetermined):
+        return _undetermined(model, failure.directions, place)
+    if isinstance(failure, RadiusTooSmall) and model.spec.radius is not None:
+        return model.spec.radius.error(
+            f"the constraints need a radius above {failure.least:.6g}",
+            "Use a larger radius, or drop a constraint.",
+        )
+    return ClsqfitError(str(failure), "Try fewer terms, or a little --ridge or --smooth.", place)
+
+
+def _undetermined(model: Model, directions: Floats, place: Place) -> ClsqfitError:
+    basis, count = model.basis, directions.shape[1]
+    shares = np.abs(directions) * model.sizes[:, None]
+    involved = (shares > _INVOLVED * shares.max(axis=0)).any(axis=1)
+    # A centred column leans on the constant, and a Chebyshev column on the lower powers.
+    reported = basis.transform.absolute().reported(1.0 * involved)
+    terms = [each.term for each, share in zip(basis.coefficients, reported, strict=True) if share]
+    cause = f"these terms depend on one another over the rows: {listing(terms)}"
+    if len(terms) == 1:
+        cause = f"the term {terms[0]} is zero in every row, to rounding"
+    elif model.rows.count < basis.size:
+        cause = f"{model.rows.count} rows are too few for the {basis.size} terms {listing(terms)}"
+    amount = "one coefficient" if count == 1 else f"{count} coefficients"
+    penalty = "a stronger penalty" if model.penalty_kind else "--ridge (0 gives the least-norm fit)"
+    return ClsqfitError(
+        f"{cause}, which leaves {amount} undetermined",
+        f"Drop a term, add a constraint or more data, or use {penalty}, --smooth or --subspace.",
+        place,
+    )
+
+
+def _conflict(model: Model, span: Floats | None) -> ClsqfitError:
+    width, everything = model.basis.size, set(range(len(model.constraints)))
+    # Whether constraints can be met does not depend on the rows, so stand in the simplest.
+    data = Reduced(np.hstack([np.diag(model.sizes), np.zeros((width, 2))]), width)
+
+    def clashes(chosen: set[int]) -> bool:
+        try:
+            solve(model.constrained(data, span, everything - chosen))
+        except Unsolvable as failure:
+            return isinstance(failure, Conflict)
+        return False
+
+    found = [model.constraints[i] for i in _smallest(everything, clashes)]
+    within = "this basis" + (" and subspace" if model.spec.subspace else "")
+    if len(found) == 1:
+        return found[0].tree.error(
+            f"no curve of {within} can meet {found[0].text}", "Add terms, or drop the constraint."
+        )
+    lines = [(each.text, each.tree.place.line) for each in found]
+    quoted = "; ".join(f"{text} (line {line})" if line else text for text, line in lines)
+    return ClsqfitError(
+        f"these constraints conflict, so that no curve of {within} meets them all: {quoted}",
+        "Drop or loosen one of them, or add terms.",
+        Place(found[-1].tree.place.origin),
+    )
+
+
+def _smallest(everything: set[int], clashes: Callable[[set[int]], bool]) -> list[int]:
+    """A conflict with no spare member; the smallest there is, where that is quick to find."""
+    needed, order = set(everything), sorted(everything, reverse=True)
+    batch = max(1, len(order) // 2)
+    while batch:
+        for first in range(0, len(order), batch):
+            if (rest := needed.difference(order[first : first + batch])) and clashes(rest):
+                needed = rest
+        order, batch = [i for i in order if i in needed], batch // 2
+    for size in range(1, len(needed)):
+        if len(needed) == len(everything) or comb(len(everything), size) > _SUBSETS_TRIED:
+            break
+        for subset in combinations(sorted(everything), size):
+            if clashes(set(subset)):
+                return list(subset)
+    return sorted(needed)

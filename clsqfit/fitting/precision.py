@@ -1,0 +1,124 @@
+"""The reported coefficients, refined where rounding may have cost them digits."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from clsqfit.arrays import EPS, Floats
+from clsqfit.data.rows import RowBlock
+from clsqfit.doubledouble import DoubleDouble
+from clsqfit.fitting.design import Design
+from clsqfit.fitting.estimate import Estimate
+from clsqfit.fitting.model import Model
+from clsqfit.model.constraints import precise_rows
+from clsqfit.model.quantities import Quantities
+from clsqfit.solver.refine import Imbalance, Sensitivity, refine
+from clsqfit.solver.solve import multipliers
+from clsqfit.solver.triangle import Reduced, column_norms
+from clsqfit.threads import ordered_map
+
+_TARGET = 1e-13  # relative error
+_WORTHWHILE = 20  # the least gain over what rounded sines and exponentials allow anyway
+_PART_CELLS = 2**16
+
+
+class Precise(NamedTuple):
+    z: Floats
+    coefficients: Floats
+    spreads: Floats  # their standard errors at unit scale; zero if pinned
+    sse: float
+
+
+def precise(model: Model, design: Design, data: Reduced, fit: Estimate, root: Floats) -> Precise:
+    """`root` is that of the covariance, and `data` the rows with the user's weights alone."""
+    transform, z = model.basis.transform, fit.solution.z
+    absolute, sse = transform.absolute(), data.sse(z)
+    coefficients, spreads = transform.reported(z), column_norms(transform.reported(root).T)
+    pinned = spreads <= 64 * EPS * absolute.reported(column_norms(root.T))
+    spreads[pinned] = 0
+    sensitivity = Sensitivity(fit.problem, fit.solution, sse)
+
+    def errors(columns: Floats) -> Floats:
+        """What rounding in those columns does to each coefficient, and last to the residuals."""
+        push, direct = sensitivity.push(columns)
+        carried = absolute.reported(np.abs(z) * columns)
+        return np.append(EPS * (spreads * push + carried), EPS * direct / 10)
+
+    error = errors(np.ones(len(z)))
+    wanted = _TARGET * np.append(np.where(pinned, np.inf, np.abs(coefficients)), math.sqrt(sse))
+    # The other cases rest on weights or points that are themselves only iterates.
+    is_exact = not (model.is_robust or fit.problem.intervals or fit.problem.span is not None)
+    if is_exact and (error > np.maximum(wanted, _WORTHWHILE * errors(model.basis.rounded))).any():
+        with np.errstate(all="ignore"):
+            refined, exact_sse = refine(
+                fit.problem,
+                fit.solution,
+                _Conditions(model, design, fit).imbalance,
+                lambda step, share: bool(
+                    (share * absolute.reported(np.abs(step)) <= wanted[:-1] / 1000).all()
+                ),
+                float(np.linalg.norm(sensitivity.leverage)),
+            )
+            mapped = model.basis.precise_transform.reported(refined).rounded()
+        if np.isfinite(mapped).all() and math.isfinite(exact_sse):
+            z, coefficients, sse = refined.rounded(), mapped, exact_sse
+    noise = 64 * EPS * absolute.reported(np.abs(z) @ model.sizes / model.sizes)
+    return Precise(z, _snapped(coefficients, pinned, noise, fit), spreads, sse)
+
+
+def _snapped(coefficients: Floats, pinned: Any, noise: Floats, fit: Estimate) -> Floats:
+    """A coefficient that y(0) = 5 pins is 5, and not 5.000000000000001."""
+    stated = np.concatenate([[0.0], fit.problem.equalities.values, fit.solution.active.values])
+    stated = np.concatenate([stated, -stated])
+    for position in np.flatnonzero(pinned):
+        gaps = np.abs(stated - coefficients[position])
+        if gaps.min() <= noise[position]:
+            coefficients[position] = stated[gaps.argmin()] + 0.0
+    return coefficients
+
+
+class _Conditions:
+    """The optimality conditions of one fit, evaluated in double-double arithmetic."""
+
+    def __init__(self, model: Model, design: Design, fit: Estimate) -> None:
+        self.model, self.design, self.fit = model, design, fit
+        problem, active = fit.problem, fit.solution.active
+        self.values = np.concatenate([problem.equalities.values, active.values])
+        quantities = Quantities(model.basis, model.x_range, precise=True)
+        self.rows = precise_rows(model.imposed, [problem.equalities, active], quantities)
+        self.reactions = DoubleDouble(-multipliers(problem, fit.solution) / 2)
+
+    def imbalance(self, z: DoubleDouble) -> Imbalance:
+        step = max(1024, _PART_CELLS // len(z))
+        sums = list(ordered_map(lambda part: self._sums(part, z), self.design.parts(step)))
+        pull = sum((each for _, each in sums[1:]), sums[0][1])
+        force, violation = pull - self._shrinkage(z), np.empty(0)
+        if len(self.values):
+            force = force + self.reactions @ self.rows
+            mending = force.rounded() @ self.fit.solution.plane.inverse
+            self.reactions = self.reactions - mending
+            force = force - DoubleDouble(mending) @ self.rows
+            violation = -(self.rows @ z - self.values).rounded()
+        sse = math.fsum(each for each, _ in sums)
+        return Imbalance(sse, pull.rounded(), force.rounded(), violation)
+
+    def _sums(self, part: RowBlock, z: DoubleDouble) -> tuple[float, DoubleDouble]:
+        columns = self.model.basis.precise_design(part.inputs, len(part.y))
+        residuals = weighted = columns @ -z + part.y
+        if part.spread is not None:
+            spread = part.spread
+            weighted = residuals / spread / spread if part.is_sigma else residuals * spread
+        return float((residuals.hi * weighted.hi).sum()), weighted @ columns
+
+    def _shrinkage(self, z: DoubleDouble) -> DoubleDouble | float:
+        """λDᵀDz."""
+        problem, transform = self.fit.problem, self.model.basis.precise_transform
+        if problem.penalty is None or not problem.strength:
+            return 0.0
+        if self.model.penalty_kind == "smooth":
+            rows = DoubleDouble(problem.penalty)
+            return (rows @ z) @ rows * problem.strength
+        rows = DoubleDouble(self.model.shrinkage(problem.data))
+        pull: DoubleDouble = transform.working_rows((rows @ transform.reported(z)) @ rows)
+        return pull * problem.strength

@@ -1,0 +1,79 @@
+"""The fitted curve in its working basis, with its uncertainty."""
+
+from typing import Any
+
+import numpy as np
+from msgspec import Struct
+
+from clsqfit.arrays import Bools, Floats
+from clsqfit.language.tree import Node, X
+from clsqfit.model.basis import Basis
+from clsqfit.model.block import Inputs
+from clsqfit.solver.triangle import column_norms
+from clsqfit.threads import ordered_map
+
+_PART_CELLS = 2**18
+
+
+class Input(Struct, frozen=True):
+    """A column that the curve depends on, and its extent in the data."""
+
+    name: str
+    low: float
+    high: float
+
+
+class Curve(Struct, frozen=True):
+    basis: Basis
+    z: Floats
+    root: Floats  # the covariance of z is scale² · root · rootᵀ
+    scale: float | None
+    scatter: float | None  # the standard deviation of a row whose sigma is 1
+    typical_sigma: float
+    dof: float
+    level: float
+    range: tuple[float, float] | None
+    extent: tuple[float, float] | None  # of x in the data
+    inputs: list[Input]  # other than x
+    unconstrained_z: Floats | None
+
+    @property
+    def extents(self) -> dict[Node, tuple[float, float]]:
+        others = {Node("column", name=each.name): (each.low, each.high) for each in self.inputs}
+        return ({X: self.extent} if self.extent else {}) | others
+
+    def values(self, inputs: Inputs, order: int = 0) -> Floats:
+        return self._by_parts(inputs, order, lambda rows: rows @ self.z)
+
+    def values_and_errors(self, inputs: Inputs, order: int = 0) -> tuple[Floats, Floats]:
+        both = self._by_parts(
+            inputs, order, lambda rows: np.stack([rows @ self.z, self.errors(rows)])
+        )
+        return both[0], both[1]
+
+    def errors(self, rows: Floats) -> Floats:
+        """The standard errors of rows·z."""
+        scale = np.nan if self.scale is None else self.scale
+        return scale * column_norms(self.root.T @ rows.T)
+
+    def extrapolates(self, inputs: Inputs) -> Bools:
+        outside = np.zeros(_length(inputs), bool)
+        for node, (low, high) in self.extents.items():
+            if node in inputs:
+                outside |= (inputs[node] < low) | (inputs[node] > high)
+        return outside
+
+    def _by_parts(self, inputs: Inputs, order: int, reduce: Any) -> Floats:
+        step = max(256, _PART_CELLS // self.basis.size)
+
+        def part(first: int) -> Any:
+            cut = {node: values[first : first + step] for node, values in inputs.items()}
+            with np.errstate(all="ignore"):
+                return reduce(self.basis.design(cut, _length(cut), order))
+
+        starts = range(0, max(1, _length(inputs)), step)
+        return np.concatenate(list(ordered_map(part, starts)), axis=-1)
+
+
+def _length(inputs: Inputs) -> int:
+    return len(next(iter(inputs.values())))

@@ -1,0 +1,135 @@
+"""The x at which the curve takes a given y.
+
+The curve is cut into stretches on which it only rises or only falls. Each holds at most one root,
+so roots are counted exactly, and found from a tight bracket.
+"""
+
+from itertools import pairwise
+
+import numpy as np
+
+from clsqfit.arrays import Floats, Ints
+from clsqfit.errors import ClsqfitError
+from clsqfit.language.tree import Node, X
+from clsqfit.model.block import Inputs
+from clsqfit.model.panels import panels
+from clsqfit.model.smoothness import corner_points
+from clsqfit.result.curve import Curve
+from clsqfit.result.prediction import (
+    Columns,
+    input_columns,
+    intervals,
+    new_point_scatter,
+    own_units,
+)
+from clsqfit.result.record import Record
+from clsqfit.roots import bracketed_roots
+
+MARGIN = 0.1  # of the range, searched on each side when it holds no root
+_GRID = 2049
+_SAME_Y = 1e-12  # of the curve's size
+_STATUS = np.array(["no root", "ok", "several roots"], object)
+
+
+def invert(record: Record, y: Floats, others: Inputs, sigma: Floats | None = None) -> Columns:
+    curve = record.curve
+    if X not in curve.basis.inputs or curve.range is None:
+        raise ClsqfitError("this curve does not depend on x", "Fit a model of x to invert it.")
+    x, counts = np.full(len(y), np.nan), np.zeros(len(y), np.intp)
+    known = np.all([np.isfinite(values) for values in (y, *others.values())], axis=0)
+    for setting, rows in _by_setting(others, np.flatnonzero(known)):
+        x[rows], counts[rows] = _Section(curve, setting).roots(y[rows])
+    inputs = {X: x, **others}
+    error = curve.values_and_errors(inputs)[1]
+    with np.errstate(all="ignore"):
+        slope = np.abs(curve.values(inputs, 1))
+        new = np.hypot(error, new_point_scatter(curve, sigma))
+        columns = (
+            input_columns(record, inputs)
+            | {"y": y}
+            | intervals(curve, x, error / slope, new / slope)
+        )
+    columns["extrapolated"] = curve.extrapolates(inputs)
+    columns["status"] = np.where(known, _STATUS[np.minimum(counts, 2)], "missing")
+    return columns | own_units(record, {"y": y, "x": x})
+
+
+def _by_setting(others: Inputs, rows: Ints) -> list[tuple[dict[Node, float], Ints]]:
+    """The rows, grouped by their values of the other inputs."""
+    if not others or not len(rows):
+        return [(dict.fromkeys(others, 0.0), rows)]
+    table = np.column_stack([values[rows] for values in others.values()])
+    settings, labels, sizes = np.unique(table, axis=0, return_inverse=True, return_counts=True)
+    groups = np.split(rows[np.argsort(labels.ravel(), kind="stable")], np.cumsum(sizes)[:-1])
+    return [(dict(zip(others, s, strict=True)), g) for s, g in zip(settings, groups, strict=True)]
+
+
+class _Section:
+    """The curve along x, with the other inputs held."""
+
+    def __init__(self, curve: Curve, setting: dict[Node, float]) -> None:
+        self.curve, self.setting = curve, setting
+
+    def at(self, x: Floats, order: int = 0) -> Floats:
+        held = {node: np.full(len(x), value) for node, value in self.setting.items()}
+        return self.curve.values({X: x} | held, order)
+
+    def roots(self, y: Floats) -> tuple[Floats, Ints]:
+        """The root for each y that has exactly one, and how many each has."""
+        assert self.curve.range is not None
+        low, high = self.curve.range
+        margin = MARGIN * (high - low)
+        x, counts = self._search(y, [self._grid(low, high)])
+        if len(lost := np.flatnonzero(counts == 0)):
+            beyond = [
+                np.linspace(low - margin, low, _GRID),
+                np.linspace(high, high + margin, _GRID),
+            ]
+            x[lost], counts[lost] = self._search(y[lost], beyond)
+        return x, counts
+
+    def _grid(self, low: float, high: float) -> Floats:
+        trees = [tree for block in self.curve.basis.blocks for tree in block.corners()]
+        breaks = [low, *corner_points(trees, self.setting, low, high), high]
+        least = max(4, self.curve.basis.size // 4)
+        nodes = panels(lambda x: np.nan_to_num(self.at(x))[:, None], breaks, least).nodes
+        return np.unique(np.concatenate([np.linspace(low, high, _GRID), breaks, nodes]))
+
+    def _search(self, y: Floats, grids: list[Floats]) -> tuple[Floats, Ints]:
+        counts = np.zeros(len(y), np.intp)
+        left, right, size = np.zeros(len(y)), np.zeros(len(y)), 0.0
+        for grid in grids:
+            grid, values = self._with_turns(grid)
+            size = max(size, np.abs(values).max(initial=0))
+            steps = np.diff(values)
+            plateau = np.abs(steps) <= _SAME_Y * size * np.diff(grid) / np.ptp(
+                grid if len(grid) else 0
+            )
+            rising = np.where(plateau, 0, np.sign(steps))
+            turns = [0, *(np.flatnonzero(np.diff(rising)) + 1), len(steps)] if len(steps) else []
+            for first, last in pairwise(turns):
+                sign, run = rising[first] or 1, slice(first, last + 1)
+                heights, wanted, slack = sign * values[run], sign * y, _SAME_Y * size
+                hit = (wanted >= heights[0] - slack) & (wanted <= heights[-1] + slack)
+                if rising[first] == 0 and grid[last] - grid[first] > np.ptp(grid) / _GRID:
+                    counts[hit] += 2
+                elif first:  # a root at a turn belongs to the stretch before it
+                    hit &= wanted > heights[0] + slack
+                counts += hit
+                cells = first + np.searchsorted(heights[1:-1], wanted[hit])
+                left[hit], right[hit] = grid[cells], grid[cells + 1]
+        x, one = np.full(len(y), np.nan), np.flatnonzero(counts == 1)
+        target = y[one]
+        x[one] = bracketed_roots(lambda x, which: self.at(x) - target[which], left[one], right[one])
+        leaps = one[~(np.abs(self.at(x[one]) - target) <= 1e-6 * size)]  # the curve jumps over y
+        x[leaps], counts[leaps] = np.nan, 0
+        return x, counts
+
+    def _with_turns(self, grid: Floats) -> tuple[Floats, Floats]:
+        """The grid with the curve's peaks and troughs added, where it is finite, and its values."""
+        signs = np.sign(self.at(grid, 1))
+        cells = np.flatnonzero(signs[:-1] * signs[1:] < 0)
+        turns = bracketed_roots(lambda x, _: self.at(x, 1), grid[cells], grid[cells + 1])
+        grid = np.unique(np.concatenate([grid, turns]))
+        values = self.at(grid)
+        return grid[np.isfinite(values)], values[np.isfinite(values)]

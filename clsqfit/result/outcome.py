@@ -1,0 +1,58 @@
+"""One fit of a batch, reduced to what the batch reports."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Literal
+
+import msgspec
+from msgspec import Struct
+
+from clsqfit.result.record import CheckResult
+
+
+class Outcome(Struct, frozen=True, omit_defaults=True):
+    file: str
+    group: str | None
+    y: str | None
+    status: Literal["ok", "failed", "error"]
+    error: str = ""
+    error_line: int | None = None
+    checks: list[CheckResult] = []
+    notes: list[str] = []
+    figures: dict[str, int | float | str | None] = {}  # statistics and choices
+    coefficients: dict[str, tuple[float, float | None]] = {}  # with their errors
+    folder: str | None = None
+    x_label: str | None = None
+    extent: tuple[float, float] | None = None
+    sketch: bytes = b""  # the curve at even steps over its extent, as doubles
+    key: str = ""  # a digest of all that the fit depends on
+
+
+class Outcomes:
+    """The outcomes of a batch in order, held as JSON, which takes a fraction of the memory."""
+
+    def __init__(self) -> None:
+        self.lines: list[bytes] = []
+        self.statuses: Counter[str] = Counter()
+        self.figure_names: dict[str, None] = {}
+        self.coefficient_names: dict[str, None] = {}
+        self.notes: dict[str, tuple[str, int]] = {}  # each with its first file, and how many fits
+        self.has_folders = False
+        self.recalled = 0  # taken from an earlier run
+
+    def add(self, outcome: Outcome) -> bytes:
+        self.lines.append(msgspec.json.encode(outcome))
+        self.statuses[outcome.status] += 1
+        self.figure_names |= dict.fromkeys(outcome.figures)
+        self.coefficient_names |= dict.fromkeys(outcome.coefficients)
+        self.has_folders |= outcome.folder is not None
+        for text in outcome.notes:
+            file, count = self.notes.get(text, (outcome.file, 0))
+            self.notes[text] = file, count + 1
+        return self.lines[-1]
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    def __iter__(self) -> Iterator[Outcome]:
+        return map(msgspec.json.Decoder(Outcome).decode, self.lines)

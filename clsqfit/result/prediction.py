@@ -1,0 +1,99 @@
+"""The curve at new inputs, with intervals."""
+
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from clsqfit.arrays import Floats
+from clsqfit.language.parser import parse
+from clsqfit.language.source import Source
+from clsqfit.language.tree import ONE, X, is_variable
+from clsqfit.model.block import Inputs
+from clsqfit.model.smoothness import jumps
+from clsqfit.result.curve import Curve
+from clsqfit.result.record import Record
+from clsqfit.result.student import critical_value
+
+# Records, held as one array for each field.
+Columns: TypeAlias = dict[str, NDArray[Any]]
+
+_MICROSECONDS_A_DAY = 86_400e6
+_UNDO: dict[str, Callable[[Floats], Floats]] = {
+    "log": np.exp,
+    "log2": np.exp2,
+    "log10": lambda y: 10.0**y,
+    "log1p": np.expm1,
+    "sqrt": lambda y: np.square(np.maximum(y, 0)),
+}
+
+
+def predict(record: Record, inputs: Inputs, order: int = 0, sigma: Floats | None = None) -> Columns:
+    """Where the curve or its derivative does not exist, the record's numbers are NaN."""
+    curve = record.curve
+    y, error = curve.values_and_errors(inputs, order)
+    y = where_defined(curve, inputs, order, y)
+    error[np.isnan(y)] = np.nan
+    new = np.full(len(y), np.nan) if order else np.hypot(error, new_point_scatter(curve, sigma))
+    columns = input_columns(record, inputs) | {"y": y} | intervals(curve, y, error, new)
+    columns["extrapolated"] = curve.extrapolates(inputs)
+    return columns if order else columns | own_units(record, columns)
+
+
+def where_defined(curve: Curve, inputs: Inputs, order: int, y: Floats) -> Floats:
+    exists = np.isfinite(y)
+    if order and X in inputs and curve.range:
+        exists &= jumps(curve.basis, inputs, range(order + 1), curve.range) < 0
+    return np.where(exists, y, np.nan)
+
+
+def new_point_scatter(curve: Curve, sigma: Floats | None) -> Floats | float:
+    scatter = np.nan if curve.scatter is None else curve.scatter
+    return scatter * (curve.typical_sigma if sigma is None else sigma)
+
+
+def intervals(curve: Curve, centre: Floats, error: Floats, new_error: Floats) -> Columns:
+    t = critical_value(curve.dof, 1 - curve.level)
+    return {
+        "std_error": error,
+        "ci_low": centre - t * error,
+        "ci_high": centre + t * error,
+        "pi_low": centre - t * new_error,
+        "pi_high": centre + t * new_error,
+    }
+
+
+def input_columns(record: Record, inputs: Inputs) -> Columns:
+    columns: Columns = {"x": inputs[X]} if X in inputs else {}
+    if X in inputs and record.data.origin:
+        columns["date"] = dates(record.data.origin, inputs[X])
+    return columns | {
+        node.name: values for node, values in inputs.items() if node.name not in ("x", "y")
+    }
+
+
+def dates(origin: str, days: Floats) -> NDArray[np.datetime64]:
+    reachable = np.where(np.abs(days) < 1e7, days, np.nan)
+    with np.errstate(invalid="ignore"):
+        offsets = np.round(reachable * _MICROSECONDS_A_DAY).astype("m8[us]")
+    return np.asarray(np.datetime64(origin, "us") + offsets)
+
+
+def own_units(record: Record, columns: Columns) -> Columns:
+    """Where y is the log, root or reciprocal of a column: y and its intervals in that column."""
+    y = parse(Source(record.data.y))
+    is_reciprocal = y.op == "/" and y.args[0] == ONE
+    if not (is_reciprocal or (y.op == "call" and y.name in _UNDO)) or not is_variable(y.args[-1]):
+        return {}
+    name, undo = y.args[-1].name, np.reciprocal if is_reciprocal else _UNDO[y.name]
+    name += "_units" if name in columns else ""
+    with np.errstate(all="ignore"):
+        own: Columns = {name: undo(columns["y"])}
+        for kind in ("ci", "pi") if "ci_low" in columns else ():
+            low, high = columns[f"{kind}_low"], columns[f"{kind}_high"]
+            if is_reciprocal:
+                # An interval that holds zero has no bound on one side of its reciprocal.
+                low, high = (np.where(end * columns["y"] > 0, end, np.nan) for end in (high, low))
+            own[f"{name}_{kind}_low"], own[f"{name}_{kind}_high"] = undo(low), undo(high)
+    return own
