@@ -1,0 +1,62 @@
+"""A file read once and cut into a table for each group."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from clsqfit.data.binding import Binder
+from clsqfit.data.selection import label_codes
+from clsqfit.data.table import Chunk, Kind, Table
+from clsqfit.fitting.job import Job
+from clsqfit.language.source import Source
+
+
+class HeldTable(Table):
+    """Rows in memory, which can be read many times and sent to a worker."""
+
+    def __init__(self, like: Table, kinds: tuple[Kind, ...], held: list[Chunk]) -> None:
+        self.origin, self.names, self.notes = like.origin, like.names, like.notes
+        self.kinds, self.held = kinds, held
+
+    def chunks(self, values: Sequence[int], texts: Sequence[int] = ()) -> Iterator[Chunk]:
+        return iter(self.held)
+
+
+def read_groups(
+    path: str, jobs: Sequence[Job], by: Sequence[Source]
+) -> dict[str | None, HeldTable]:
+    """The columns that the jobs use, for each group in order of first appearance."""
+    hints = [*(hint for job in jobs for hint in job.hints), *(each.text for each in by)]
+    with jobs[0].open(path, hints) as table:
+        keys = [Binder(table).position_of(each) for each in by]
+        # A column of group numbers is no candidate for x or y.
+        kinds = tuple(
+            "text" if i in keys and k == "number" else k for i, k in enumerate(table.kinds)
+        )
+        selections = [job.select(HeldTable(table, kinds, [])) for job in jobs]
+        values = sorted({i for each in selections for i in each.value_positions})
+        texts = sorted({i for each in selections for i in each.text_positions})
+        chunks = list(table.chunks(values, sorted({*texts, *keys})))
+    if not keys or not chunks:
+        return {None: HeldTable(table, kinds, chunks)}
+    labels: dict[str, int] = {}
+    codes = np.concatenate([label_codes(_labels(chunk, keys), labels) for chunk in chunks])
+    order = np.argsort(codes, kind="stable")
+    lines = np.concatenate([chunk.lines for chunk in chunks])[order]
+    numbers = {i: np.concatenate([chunk.values[i] for chunk in chunks])[order] for i in values}
+    words = {i: np.concatenate([chunk.texts[i] for chunk in chunks])[order] for i in texts}
+    groups: dict[str | None, HeldTable] = {}
+    stops = np.cumsum(np.bincount(codes)).tolist()
+    for label, cut in zip(labels, map(slice, [0, *stops], stops), strict=False):
+        chunk = Chunk(
+            lines[cut],
+            {i: v[cut] for i, v in numbers.items()},
+            {i: v[cut] for i, v in words.items()},
+        )
+        groups[label] = HeldTable(table, kinds, [chunk])
+    return groups
+
+
+def _labels(chunk: Chunk, keys: Sequence[int]) -> Sequence[str]:
+    columns = [chunk.texts[key].tolist() for key in keys]
+    return columns[0] if len(keys) == 1 else list(map(", ".join, zip(*columns, strict=True)))

@@ -1,0 +1,47 @@
+"""Files, folders and globs, as a list of files."""
+
+import glob
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from clsqfit.data.sources import SUFFIXES
+from clsqfit.errors import ClsqfitError, Place, listing
+
+
+def expand_paths(paths: Iterable[str]) -> list[str]:
+    """In the order given, a folder's or a glob's files by name.
+
+    A plain name stays even if there is no such file, so that it gets a record of its own.
+    """
+    files: list[str] = []
+    for path in paths:
+        if path == "-" and path in files:
+            raise ClsqfitError("standard input can be read only once", "Give - one time.")
+        if Path(path).is_dir():
+            found = _data_files(path)
+            remedy = f"A folder's tables end in {listing(SUFFIXES, most=5)}; use a glob for others."
+        elif not os.path.lexists(path) and glob.has_magic(path):
+            # Path.glob would hide the "./" that was typed, and cannot take an absolute pattern.
+            found = sorted(filter(os.path.isfile, glob.iglob(path, recursive=True)))  # noqa: PTH207
+            remedy = "Check the pattern and the working folder."
+        else:
+            found, remedy = [path], ""
+        if not found:
+            raise ClsqfitError("no file matches", remedy, Place(path))
+        files += found
+    if not files:
+        raise ClsqfitError("no files were named", "Give files, folders or quoted globs.")
+    return files
+
+
+def _data_files(folder: str) -> list[str]:
+    with os.scandir(folder) as entries:
+        return sorted(
+            entry.path
+            for entry in entries
+            # A dot marks a hidden file, and ~$ the lock of an open workbook.
+            if entry.name.lower().endswith(SUFFIXES)
+            and not entry.name.startswith((".", "~$"))
+            and not entry.is_dir()
+        )

@@ -1,0 +1,97 @@
+"""The tasks of a batch, in the order of its records."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from hashlib import sha256
+from pathlib import Path
+
+import numpy as np
+
+from clsqfit.batch.groups import HeldTable, read_groups
+from clsqfit.batch.task import Task
+from clsqfit.data.table import Table
+from clsqfit.errors import ClsqfitError
+from clsqfit.fitting.job import Job
+from clsqfit.language.source import Source
+
+EACH_FOLDER = "fits"
+_LONGEST_NAME = 80
+_DEVICE = re.compile(r"con|prn|aux|nul|com\d|lpt\d", re.IGNORECASE)  # Windows allows no such file
+
+
+class Plan:
+    def __init__(
+        self, files: list[str], jobs: Sequence[Job], by: Sequence[Source], each: bool
+    ) -> None:
+        self.files, self.jobs, self.by, self.each = files, jobs, by, each
+        self._piped = list(self._read("-")) if "-" in files else []
+        self._folders: set[str] = set()
+
+    @property
+    def count(self) -> int | None:
+        """How many tasks there are, if that is known without reading."""
+        return None if self.by else len(self.files) * len(self.jobs)
+
+    def tasks(self) -> Iterator[Task]:
+        for file in self.files:
+            for task in self._tasks_of(file):
+                yield task._replace(folder=self._folder(task)) if self.each else task
+
+    def share_origin(self) -> None:
+        """Give every fit the earliest date of any, so that their coefficients compare."""
+        earliest: list[np.datetime64] = []
+        for file in self.files if self.jobs[0].clock.origin is None else ():
+            for task in (
+                self._tasks_of(file)
+                if file == "-"
+                else [Task(file, file, i) for i in range(len(self.jobs))]
+            ):
+                job = self.jobs[task.response]
+                with suppress(ClsqfitError), job.open(_raised(task.source)) as table:
+                    selection = job.select(table)
+                    if selection.dates(table):
+                        date = selection.earliest(table, selection.read(table))
+                        earliest += [] if date is None else [date]
+                    elif not earliest:
+                        return
+        for job in self.jobs if earliest else ():
+            job.clock = job.clock._replace(origin=min(earliest))
+
+    def _tasks_of(self, file: str) -> Sequence[Task]:
+        if file == "-":
+            return self._piped
+        return list(self._read(file)) if self.by or len(self.jobs) > 1 else [Task(file, file)]
+
+    def _read(self, file: str) -> Iterator[Task]:
+        tables = [self._groups(file, self.jobs)] * len(self.jobs)
+        if isinstance(tables[0], ClsqfitError) and len(self.jobs) > 1 and file != "-":
+            # A bad cell in one y must not cost the others their records.
+            tables = [self._groups(file, [job]) for job in self.jobs]
+        for group in next((list(each) for each in tables if isinstance(each, dict)), [None]):
+            for response, each in enumerate(tables):
+                yield Task(file, each[group] if isinstance(each, dict) else each, response, group)
+
+    def _groups(self, file: str, jobs: Sequence[Job]) -> dict[str | None, HeldTable] | ClsqfitError:
+        try:
+            return read_groups(file, jobs, self.by)
+        except ClsqfitError as error:
+            return error
+
+    def _folder(self, task: Task) -> str:
+        """A name of safe letters that no other fit has, even where case is ignored."""
+        y = self.jobs[task.response].spec.y
+        parts = [Path(task.file).stem, task.group, y.text if y and len(self.jobs) > 1 else None]
+        name = re.sub(r"[^A-Za-z0-9_]+", "-", "-".join(filter(None, parts)))
+        name, identity = name[:_LONGEST_NAME].strip("-") or "fit", repr((task.file, *parts))
+        while name.lower() in self._folders or _DEVICE.fullmatch(name):
+            name += "-" + sha256(identity.encode()).hexdigest()[:8]
+            name = name if len(name) < 2 * _LONGEST_NAME else sha256(name.encode()).hexdigest()
+        self._folders.add(name.lower())
+        return f"{EACH_FOLDER}/{name}"
+
+
+def _raised(source: str | Table | ClsqfitError) -> str | Table:
+    if isinstance(source, ClsqfitError):
+        raise source
+    return source

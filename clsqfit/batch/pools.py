@@ -1,0 +1,110 @@
+"""Where tasks run: in this process or in worker processes. `cluster` adds a third place."""
+
+import os
+import signal
+import sys
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol, TypeAlias
+
+from clsqfit import progress, threads
+from clsqfit.batch.task import Task, Worker
+from clsqfit.result.outcome import Outcome
+
+# Waits for the outcomes of some tasks; None if their worker died.
+Promise: TypeAlias = Callable[[], list[Outcome] | None]
+
+
+class Pool(Protocol):
+    @property
+    def size(self) -> int:
+        """How many tasks can run at once."""
+
+    def submit(self, tasks: Sequence[Task]) -> Promise: ...
+
+    def close(self) -> None: ...
+
+
+class InProcess:
+    size = 1
+
+    def __init__(self, worker: Worker) -> None:
+        self.worker = worker
+
+    def submit(self, tasks: Sequence[Task]) -> Promise:
+        return lambda: self.worker.run(tasks)
+
+    def close(self) -> None:
+        pass
+
+
+class Processes:
+    def __init__(self, worker: Worker, size: int) -> None:
+        self.worker, self.size = worker, size
+        self._executor: Any = None
+
+    def submit(self, tasks: Sequence[Task]) -> Promise:
+        from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
+        from multiprocessing import get_context
+
+        if self._executor is None:
+            # A fork starts with our imports and caches; elsewhere forking is not safe.
+            context = get_context("fork" if sys.platform == "linux" else "spawn")
+            self._executor = ProcessPoolExecutor(self.size, context, _start, (self.worker,))
+        executor = self._executor
+        try:
+            future = executor.submit(_run, tasks)
+        except BrokenExecutor:
+            self.close()
+            return lambda: None
+
+        def wait() -> list[Outcome] | None:
+            try:
+                outcomes: list[Outcome] = future.result()
+            except BrokenExecutor:
+                if executor is self._executor:
+                    self.close()
+                return None
+            return outcomes
+
+        return wait
+
+    def close(self) -> None:
+        if self._executor is not None:
+            # A worker in the middle of a fit takes this as the sign to remove its drafts.
+            for process in list(self._executor._processes.values()):
+                process.terminate()
+            self._executor.shutdown(cancel_futures=True)
+        self._executor = None
+
+
+_worker: Worker
+
+
+def _start(worker: Worker) -> None:
+    global _worker
+    _worker = worker
+    progress.listener.set(None)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    threading.Thread(target=_follow_parent, daemon=True).start()
+
+
+def _follow_parent() -> None:
+    """A worker whose parent was killed would otherwise wait for tasks for ever."""
+    from multiprocessing import parent_process
+
+    if parent := parent_process():
+        parent.join()
+        os.kill(os.getpid(), signal.SIGTERM)
+
+
+def _run(tasks: Sequence[Task]) -> list[Outcome]:
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+    try:
+        with threads.limited_to(1):
+            return _worker.run(tasks)
+    except SystemExit:
+        os._exit(1)
+    finally:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)

@@ -1,0 +1,1 @@
+"""Options in; output and an exit status out."""

@@ -1,0 +1,100 @@
+"""The commands, and the one place where failures become messages and exit statuses."""
+
+import os
+import signal
+import sys
+from collections.abc import Callable
+from importlib import import_module
+from io import TextIOWrapper
+from typing import Annotated, Any, NoReturn
+
+import typer
+from typer.core import TyperCommand
+
+from clsqfit import __version__
+from clsqfit.cli.console import ERROR, note, watching_progress
+from clsqfit.errors import ClsqfitError
+
+# Each command is the function of its name in that module, loaded only if it is the one to run.
+_COMMANDS = {
+    "fit": "fit",
+    "predict": "predict",
+    "export": "export",
+    "batch": "batch",
+    "check": "batch",
+}
+_CLOSED_PIPE = 141  # as if killed by SIGPIPE
+_TRUTH_WORDS = ("true", "false", "yes", "no", "on", "off")
+
+
+class _Command(TyperCommand):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        for param in self.params:
+            # Every value is text that we read ourselves; Typer would load pydantic to convert it.
+            param.process_value = lambda _, value: value  # type: ignore[method-assign, assignment]
+        switches = {name for p in self.params if p.metavar == "[true|false]" for name in p.opts}
+        completed = [
+            f"{word}=true" if word in switches and following.lower() not in _TRUTH_WORDS else word
+            for word, following in zip(args, [*args[1:], ""], strict=False)
+        ]
+        return super().parse_args(ctx, completed)
+
+    def invoke(self, ctx: Any) -> NoReturn:
+        raise typer.Exit(_status_of(lambda: super(_Command, self).invoke(ctx)))
+
+
+def _status_of(command: Callable[[], int]) -> int:
+    try:
+        with watching_progress():
+            status = command()
+        sys.stdout.flush()
+        return status
+    except ClsqfitError as error:
+        note(f"error: {error}")
+    except BrokenPipeError:
+        _discard_output()
+        return _CLOSED_PIPE
+    except OSError as error:
+        _discard_output()
+        note(f"error: {error.filename or 'the output'}: {error.strerror or error}")
+    except MemoryError:
+        note("error: this needs more memory than there is\nUse fewer terms, folds or --jobs.")
+    except Exception as error:
+        if os.environ.get("CLSQFIT_DEBUG"):
+            raise
+        note(f"error: clsqfit itself failed: {error!r}\nPlease report it, with CLSQFIT_DEBUG=1.")
+    return ERROR
+
+
+def _discard_output() -> None:
+    """Or Python would try to flush it again at exit, and complain."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def _root(
+    version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False,
+) -> None:
+    """Fit curves that obey what you know: pass through this point, be flat there, never fall."""
+    if version:
+        typer.echo(f"clsqfit {__version__}")
+        raise typer.Exit
+
+
+def run(args: list[str]) -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, TextIOWrapper):
+            stream.reconfigure(errors="replace")
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so drafts are removed
+    app = typer.Typer(
+        add_completion=False,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        rich_markup_mode="markdown",
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    app.callback(invoke_without_command=True)(_root)
+    for name in args[:1] if args and args[0] in _COMMANDS else _COMMANDS:
+        app.command(name, cls=_Command)(
+            getattr(import_module(f"clsqfit.cli.{_COMMANDS[name]}"), name)
+        )
+    app(args, prog_name="clsqfit")

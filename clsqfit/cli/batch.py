@@ -1,0 +1,166 @@
+"""`clsqfit batch`, and `clsqfit check`, which is the same but prints verdicts."""
+
+import sys
+from collections.abc import Callable, Iterator
+from itertools import islice
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from clsqfit.batch.journal import JOURNAL
+from clsqfit.batch.paths import expand_paths
+from clsqfit.batch.plan import EACH_FOLDER, Plan
+from clsqfit.batch.run import run_batch
+from clsqfit.cli import options
+from clsqfit.cli.console import DONE, ERROR, FAILED, FORMATS, note, show_document, show_records
+from clsqfit.cli.options import Given, option
+from clsqfit.cli.setup import files_read, print_spec
+from clsqfit.errors import ClsqfitError, Place
+from clsqfit.fitting.job import Job
+from clsqfit.language.source import Source
+from clsqfit.report import batch as report
+from clsqfit.report.files import Outputs, check_destinations
+from clsqfit.result.outcome import Outcomes
+from clsqfit.result.saving import load_record
+from clsqfit.spec.keys import COLUMNS, KEYS
+from clsqfit.spec.load import load_spec, with_response
+
+_MOST_NOTES = 20
+
+
+def _command(verdicts: bool, description: str) -> Callable[..., int]:
+    @options.with_keys([name for name in KEYS if name != "y"])
+    def command(
+        paths: Annotated[
+            list[str] | None,
+            typer.Argument(
+                metavar="PATH...", help="Files, folders, quoted globs or -.", show_default=False
+            ),
+        ] = None,
+        spec_file: options.SpecFile = None,
+        output: Annotated[
+            str | None,
+            option(
+                "-o", "--output", metavar="DIR", help="Write summary.csv and overview plots here."
+            ),
+        ] = None,
+        each: Annotated[bool, option("--each", help="Also write each fit's own folder.")] = False,
+        resume: Annotated[
+            bool, option("--resume", help="Refit only what is new or has changed.")
+        ] = False,
+        by: Annotated[
+            list[str] | None,
+            option("--by", metavar="COLUMN", help="Fit each group of a file. Repeats."),
+        ] = None,
+        y: Annotated[
+            list[str] | None,
+            option("--y", metavar="COLUMN", help="The y column. Repeats.", panel=COLUMNS),
+        ] = None,
+        form: Annotated[
+            str,
+            option(
+                "--format",
+                metavar="table|json|csv|markdown|github",
+                help="What goes to standard output.",
+            ),
+        ] = "table",
+        junit: Annotated[
+            str | None, option("--junit", metavar="FILE", help="Write JUnit XML.")
+        ] = None,
+        baseline: options.Baseline = None,
+        jobs: options.Jobs = None,
+        scheduler: options.Scheduler = None,
+        only_spec: options.PrintSpec = False,
+        **keys: Given,
+    ) -> int:
+        form = options.chosen(form, "--format", (*FORMATS, "github"))
+        first = load_spec(spec_file, options.given_entry(keys | {"y": y[0] if y else None}))
+        if only_spec:
+            return print_spec(first)
+        if verdicts and not first.checks:
+            raise ClsqfitError(
+                "there is nothing to check", "Add --check, or `checks:` to the spec."
+            )
+        if (each or resume) and not output:
+            raise ClsqfitError("--each and --resume need an output folder", "Give it with -o.")
+        folder, xml = (Path(path) if path else None for path in (output, junit))
+        files = expand_paths(paths or ())
+        written = [
+            *(folder / name for name in (*report.FILES, JOURNAL) if folder),
+            *filter(None, [xml]),
+        ]
+        check_destinations(written, files_read(files, first, spec_file, baseline))
+        if folder and each:
+            _keep_inputs_out(folder / EACH_FOLDER, [*files, *filter(None, [spec_file, baseline])])
+        earlier = load_record(baseline) if baseline else None
+        specs = [first, *(with_response(first, Source(name, "--y")) for name in (y or [])[1:])]
+        plan = Plan(
+            files,
+            [Job(spec, earlier) for spec in specs],
+            [Source(c, "--by") for c in by or ()],
+            each,
+        )
+        outcomes = run_batch(plan, folder, resume, options.counted(jobs, "--jobs", 1), scheduler)
+        _write(outcomes, folder, xml)
+        _print(outcomes, form, verdicts)
+        return (
+            ERROR if outcomes.statuses["error"] else FAILED if outcomes.statuses["failed"] else DONE
+        )
+
+    command.__doc__ = description
+    return command
+
+
+batch = _command(False, "Fit many files, groups or columns, and give one record for each.")
+check = _command(True, "Fit as `batch` does, and say which fits pass their checks.")
+
+
+def _keep_inputs_out(folder: Path, inputs: list[str]) -> None:
+    if folder.exists():
+        inside = folder.resolve()
+        for path in (each for each in inputs if Path(each).resolve().is_relative_to(inside)):
+            cause = "this is an input, in the folder that --each writes to"
+            raise ClsqfitError(cause, "Move it, or choose another output folder.", Place(path))
+
+
+def _write(outcomes: Outcomes, folder: Path | None, xml: Path | None) -> None:
+    with Outputs() as outputs:
+        if folder:
+            report.write_summary(outputs, outcomes, folder)
+            with outputs.open(folder / JOURNAL) as file:  # without the lines of earlier runs
+                file.writelines(line + b"\n" for line in outcomes.lines)
+        if xml:
+            outputs.write(xml, report.junit(outcomes))
+
+
+def _print(outcomes: Outcomes, form: str, verdicts: bool) -> None:
+    is_table = form in ("table", "markdown")
+    remarks = _remarks(outcomes, with_problems=not (verdicts and is_table))
+    for text in islice(remarks, _MOST_NOTES):
+        note(text)
+    if more := sum(1 for _ in remarks):
+        note(f"{more:,} more notes are not shown; the records hold every failure and error.")
+    if is_table:
+        show_document(report.summary_table(outcomes, verdicts), form)
+    elif form == "github":
+        sys.stdout.writelines(
+            f"{line}\n" for line in (*report.annotations(outcomes), report.tally(outcomes))
+        )
+    else:
+        show_records(report.summary_records(outcomes), form)
+
+
+def _remarks(outcomes: Outcomes, with_problems: bool) -> Iterator[str]:
+    if outcomes.recalled:
+        yield f"Resumed: {outcomes.recalled:,} of {len(outcomes):,} fits were already done."
+    if with_problems and outcomes.statuses["ok"] < len(outcomes):
+        yield from (
+            f"{report.title(each)}: {report.message(each)}"
+            for each in outcomes
+            if each.status != "ok"
+        )
+    yield from (
+        f"{label}: {text}" if count == 1 else f"{label} and {count - 1:,} more: {text}"
+        for text, (label, count) in outcomes.notes.items()
+    )

@@ -1,0 +1,27 @@
+"""What `fit` and `batch` both do with a spec before any fitting."""
+
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+
+from clsqfit.cli.console import DONE
+from clsqfit.fitting.model import matrix_files
+from clsqfit.spec.keys import Spec
+
+_STANDARD_INPUT = 0
+
+
+def print_spec(spec: Spec) -> int:
+    from clsqfit.spec.yaml_text import write_yaml
+
+    sys.stdout.write(write_yaml(spec.written))
+    return DONE
+
+
+def files_read(
+    data: Iterable[str], spec: Spec, spec_file: str | None, baseline: str | None
+) -> list[str | Path | int]:
+    """Everything that output must not overwrite."""
+    saved = [baseline, Path(baseline, "fit.json")] if baseline else []
+    tables = [_STANDARD_INPUT if path == "-" else path for path in data]
+    return [*tables, *filter(None, [spec_file]), *saved, *matrix_files(spec)]  # type: ignore[list-item]

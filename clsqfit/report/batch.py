@@ -1,0 +1,129 @@
+"""A batch's outcomes as records, verdicts, JUnit XML and GitHub annotations."""
+
+import re
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from clsqfit.report.document import Table, printable
+from clsqfit.report.files import Outputs
+from clsqfit.report.records import Columns, cell, columns_of, write_csv
+from clsqfit.report.summary import failure_text
+from clsqfit.result.outcome import Outcome, Outcomes
+
+FILES = ("summary.csv", "curves.png", "coefficients.png")
+_PART = 1000
+_SHOWN_FIGURES = ("rows", "rmse", "r2")
+_SHOWN_COEFFICIENTS = 8
+
+
+def message(outcome: Outcome) -> str:
+    return outcome.error or "; ".join(failure_text(c) for c in outcome.checks if not c.passed)
+
+
+def title(outcome: Outcome, with_y: bool = True) -> str:
+    details = [each for each in (outcome.group, outcome.y if with_y else None) if each is not None]
+    return outcome.file + (f" [{', '.join(details)}]" if details else "")
+
+
+def summary_records(outcomes: Outcomes) -> Iterator[Columns]:
+    """Every record has every field, so that they make one table."""
+
+    def record(each: Outcome) -> dict[str, Any]:
+        fields: dict[str, Any] = {"file": each.file, "group": each.group, "y": each.y}
+        fields |= {"status": each.status, "message": message(each)}
+        fields |= {name: each.figures.get(name) for name in outcomes.figure_names}
+        for name in outcomes.coefficient_names:
+            fields[name], fields[f"{name}_std_error"] = each.coefficients.get(name, (None, None))
+        return fields | ({"folder": each.folder} if outcomes.has_folders else {})
+
+    records = map(record, outcomes)
+    while part := list(islice(records, _PART)):
+        yield columns_of(part)
+
+
+def summary_table(outcomes: Outcomes, verdicts_only: bool) -> Iterator[Table | str]:
+    """What fits on a screen; the files and the other formats have every field."""
+    every = list(outcomes)
+    columns = {"file": [each.file for each in every]}
+    if any(each.group is not None for each in every):
+        columns["group"] = [cell(each.group) for each in every]
+    if len({each.y for each in every} - {None}) > 1:
+        columns["y"] = [cell(each.y) for each in every]
+    columns["status"] = [each.status for each in every]
+    texts = len(columns)
+    if verdicts_only:
+        columns["message"], texts = list(map(message, every)), texts + 1
+    else:
+        chosen = [
+            name
+            for name in outcomes.figure_names
+            if name in _SHOWN_FIGURES or name.startswith("cv_")
+        ]
+        columns |= {name: [cell(each.figures.get(name)) for each in every] for name in chosen}
+        for name in islice(outcomes.coefficient_names, _SHOWN_COEFFICIENTS):
+            columns[name] = [cell(each.coefficients.get(name, [None])[0], 7) for each in every]
+    rows = list(zip(*columns.values(), strict=True))
+    yield Table(
+        "", list(columns), rows, [i < texts or name == "cv_model" for i, name in enumerate(columns)]
+    )
+    yield tally(outcomes)
+
+
+def tally(outcomes: Outcomes) -> str:
+    counts = outcomes.statuses
+    fits = "1 fit" if len(outcomes) == 1 else f"{len(outcomes):,} fits"
+    return f"{fits}: {counts['ok']:,} ok, {counts['failed']:,} failed, {counts['error']:,} in error"
+
+
+def annotations(outcomes: Outcomes) -> Iterator[str]:
+    """GitHub's workflow commands, one for each error and for each line behind a failed check."""
+    for each in outcomes:
+        findings = [(each.error, each.error_line)] if each.error else []
+        for check in (check for check in each.checks if not check.passed):
+            findings += [(failure_text(check), line) for line in check.lines[:10] or [0]]
+        for text, line in findings:
+            place = f"file={_command_text(each.file, ':,')}" + (f",line={line}" if line else "")
+            yield f"::error {place},title=clsqfit::{_command_text(f'{title(each)}: {text}')}"
+
+
+def _command_text(text: str, more: str = "") -> str:
+    return printable(re.sub(f"[%\r\n{more}]", lambda match: f"%{ord(match[0]):02X}", text))
+
+
+def junit(outcomes: Outcomes) -> bytes:
+    from xml.etree import ElementTree
+
+    counts = {
+        "tests": len(outcomes),
+        "failures": outcomes.statuses["failed"],
+        "errors": outcomes.statuses["error"],
+    }
+    totals = {"name": "clsqfit"} | {name: str(count) for name, count in counts.items()}
+    root = ElementTree.Element("testsuites", totals)
+    suite = ElementTree.SubElement(root, "testsuite", totals)
+    for each in outcomes:
+        names = {
+            "classname": "clsqfit",
+            "name": printable(title(each)),
+            "file": printable(each.file),
+        }
+        case = ElementTree.SubElement(suite, "testcase", names)
+        if each.status != "ok":
+            text = printable(message(each))
+            ElementTree.SubElement(
+                case, "error" if each.error else "failure", message=text
+            ).text = text
+    ElementTree.indent(root)
+    document: bytes = ElementTree.tostring(root, "utf-8", xml_declaration=True)
+    return document + b"\n"
+
+
+def write_summary(outputs: Outputs, outcomes: Outcomes, folder: Path) -> None:
+    from clsqfit.report import plots  # matplotlib takes longer to load than most fits take
+
+    with outputs.open(folder / "summary.csv") as file:
+        write_csv(file, summary_records(outcomes))
+    outputs.write(folder / "curves.png", plots.rendered(plots.curves_figure(outcomes)))
+    outputs.write(folder / "coefficients.png", plots.rendered(plots.coefficient_figure(outcomes)))

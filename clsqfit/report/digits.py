@@ -1,0 +1,74 @@
+"""How many digits of the coefficients it takes to reproduce the curve."""
+
+import math
+
+import numpy as np
+from msgspec.structs import replace
+
+from clsqfit.arrays import Floats
+from clsqfit.language.calculus import build, power, times
+from clsqfit.language.notation import write
+from clsqfit.language.tree import Node, number
+from clsqfit.model.basis import Basis
+from clsqfit.model.families import Powers
+from clsqfit.model.families.base import shifted
+from clsqfit.report.document import Table
+from clsqfit.result.record import Record
+
+LEAST_DIGITS = 6
+MOST_DIGITS = 17
+_OF_SPAN = 1e-6
+
+
+def digits_needed(record: Record, centred: bool = False) -> int:
+    """Enough that rounding them moves the curve by a millionth of its span; maybe more than 17."""
+    curve, basis = record.curve, record.curve.basis
+    inputs = {node: np.linspace(*ends, 33) for node, ends in curve.extents.items()}
+    with np.errstate(all="ignore"):
+        working = np.nan_to_num(basis.design(inputs, 33), posinf=0, neginf=0)
+        transform = (_centred(record) if centred else basis).transform
+        parts = np.abs(transform.inverse().working_rows(working)) @ np.abs(
+            transform.reported(curve.z)[transform.kept]
+        )
+    low, high = record.data.y_extent
+    ratio = parts.max() / (_OF_SPAN * (high - low or abs(high) or 1))
+    return (
+        max(LEAST_DIGITS, math.ceil(math.log10(min(ratio, 1e99)) + 0.3))
+        if ratio > 0
+        else LEAST_DIGITS
+    )
+
+
+def centred_form(record: Record) -> list[Table | str]:
+    """The same curve with its powers taken of a centred, scaled variable."""
+    basis = record.curve.basis
+    terms, definitions = [each.term for each in basis.coefficients], list[str]()
+    for block in basis.blocks:
+        if isinstance(family := block.family, Powers):
+            t = Node("name", name=f"t{len(definitions) + 1}" if definitions else "t")
+            scaled = build("/", shifted(block.tree, family.center), number(family.scale))
+            definitions.append(f"{t.name} = {write(scaled)}")
+            for position, k in zip(block.positions, block.members, strict=True):
+                term = times(power(block.tree, number(family.lowest)), power(t, number(k)))
+                terms[basis.kept[position]] = write(term)
+    if not definitions:
+        return []
+    values: Floats = _centred(record).transform.reported(record.curve.z)
+    digits = min(digits_needed(record, centred=True), MOST_DIGITS)
+    rows = [(terms[i], f"{values[i]:.{digits}g}") for i in basis.kept]
+    return [
+        "No doubles can hold those coefficients closely enough to reproduce the curve. "
+        f"This form does, with {' and '.join(definitions)}:",
+        Table("Centred form", ("term", "estimate"), rows, (True, False)),
+    ]
+
+
+def _centred(record: Record) -> Basis:
+    basis = record.curve.basis
+    blocks = (
+        replace(block, family=replace(block.family, center=0.0, scale=1.0))
+        if isinstance(block.family, Powers)
+        else block
+        for block in basis.blocks
+    )
+    return replace(basis, blocks=tuple(blocks))

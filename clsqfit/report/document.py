@@ -1,0 +1,54 @@
+"""Tables and sentences, ready to be shown in a terminal or written as Markdown."""
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple, TypeAlias
+
+_MARKDOWN_SIGNS = re.compile(r"[\\`*\[\]<>|~$&#]|(?<![^\W_])_|_(?![^\W_])|(?<=:)/|(?<=www)\.|@")
+
+
+class Table(NamedTuple):
+    title: str
+    headings: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    texts: Sequence[bool]  # for each column, whether it holds text; numbers align right
+
+
+Document: TypeAlias = Iterable[Table | str]
+
+
+def printable(text: str) -> str:
+    """The text with nothing in it that a terminal, or the end of a line, would act on."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else " " for c in text)
+
+
+def escaped(text: str) -> str:
+    return _MARKDOWN_SIGNS.sub(r"\\\g<0>", printable(text))
+
+
+def padded(table: Table, clean: Callable[[str], str]) -> list[tuple[str, ...]]:
+    """The headings and then the rows, with each column's cells of one width."""
+    columns = []
+    for is_text, (heading, *cells) in zip(
+        table.texts, zip(table.headings, *table.rows, strict=True), strict=True
+    ):
+        cells = [clean(heading), *(map(clean, cells) if is_text else cells)]
+        width, pad = max(3, *map(len, cells)), str.ljust if is_text else str.rjust
+        columns.append([pad(cell, width) for cell in cells])
+    return list(zip(*columns, strict=True))
+
+
+def markdown(document: Document) -> str:
+    return "\n\n".join(map(_markdown_part, document)) + "\n"
+
+
+def _markdown_part(part: Table | str) -> str:
+    if isinstance(part, str):
+        return escaped(part)
+    head, *rows = padded(part, escaped)
+    rule = [
+        "-" * (len(h) - 1) + ("-" if text else ":")
+        for h, text in zip(head, part.texts, strict=True)
+    ]
+    lines = "\n".join(f"| {' | '.join(cells)} |" for cells in (head, rule, *rows))
+    return f"## {part.title}\n\n{lines}" if part.title else lines

@@ -1,0 +1,37 @@
+"""The curve as trees, from its working basis so that it keeps the digits that `predict` has."""
+
+import numpy as np
+
+from clsqfit.arrays import Floats
+from clsqfit.language.calculus import times
+from clsqfit.language.tree import ZERO, Node, X, number
+from clsqfit.model.block import Block
+from clsqfit.result.record import Record
+
+
+def arguments(record: Record) -> list[Node]:
+    """The function's inputs: x, then the other columns in the order of the terms."""
+    return list(record.curve.extents) or [X]
+
+
+def meaning(record: Record, argument: Node) -> str:
+    data = record.data
+    if argument != X:
+        return argument.name
+    return (
+        f"days of {data.x_label} since {data.origin}" if data.origin else data.x_label or "not used"
+    )
+
+
+def summands(record: Record) -> list[Node]:
+    curve = record.curve
+    trees = (tree for block in curve.basis.blocks for tree in block_summands(block, curve.z))
+    return [tree for tree in trees if tree != ZERO] or [ZERO]
+
+
+def block_summands(block: Block, z: Floats) -> list[Node]:
+    if block.family is None:
+        return [times(number(z[block.positions[0]]), block.tree)]
+    weights = np.zeros(len(block.family.values(np.zeros(1), 0)))
+    weights[list(block.members)] = z[block.places]
+    return block.family.series(block.tree, weights)

@@ -1,0 +1,95 @@
+"""The look that all figures share."""
+
+import io
+import warnings
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, ParamSpec, TypeVar
+
+import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, date2num
+from matplotlib.figure import Figure
+
+from clsqfit.report.document import printable
+
+Arguments = ParamSpec("Arguments")
+Answer = TypeVar("Answer")
+
+# Okabe and Ito's colours, which stay distinct to colour-blind readers.
+BLUE, VERMILION, GREEN, ORANGE, PURPLE, SKY = (
+    "#0072B2",
+    "#D55E00",
+    "#009E73",
+    "#E69F00",
+    "#CC79A7",
+    "#56B4E9",
+)
+INK, GREY = "#333333", "#8C8C8C"
+WIDTH = 7.0
+
+_STYLE: dict[Any, Any] = {
+    "text.parse_math": False,  # a column called $x$ stays text
+    "text.usetex": False,
+    "font.size": 9.5,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.edgecolor": INK,
+    "axes.formatter.limits": (-4, 6),
+    "axes.formatter.use_mathtext": False,
+    "axes.titlesize": 10,
+    "axes.titlelocation": "left",
+    "axes.titley": 1.0,
+    "legend.frameon": False,
+    "legend.fontsize": 8.5,
+    "savefig.dpi": 200,
+    "timezone": "UTC",
+}
+
+
+def styled(function: Callable[Arguments, Answer]) -> Callable[Arguments, Answer]:
+    @wraps(function)
+    def inside(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Answer:
+        with matplotlib.rc_context(_STYLE), warnings.catch_warnings(), np.errstate(all="ignore"):
+            # A glyph that the font lacks, or an axis with no extent, is nothing a user can mend.
+            warnings.simplefilter("ignore", UserWarning)
+            return function(*args, **kwargs)
+
+    return inside
+
+
+def new_figure(height: float) -> Figure:
+    return Figure(figsize=(WIDTH, height), layout="constrained")
+
+
+@styled
+def rendered(figure: Figure, suffix: str = ".png") -> bytes:
+    kind, buffer = {".svg": "svg", ".pdf": "pdf"}.get(suffix.lower(), "png"), io.BytesIO()
+    options: dict[str, Any] = {"pil_kwargs": {"compress_level": 2}} if kind == "png" else {}
+    figure.savefig(buffer, format=kind, **options)
+    return buffer.getvalue()
+
+
+def label(text: str, most: int = 70) -> str:
+    # Matplotlib leaves out of a legend whatever starts with an underscore.
+    text = printable(text if len(text) <= most else text[: most - 1] + "…")
+    return " " + text if text.startswith("_") else text
+
+
+def date_axis(axes: Axes, origin: str | None) -> float:
+    """Label the x axis with dates, if there is an origin. Returns what to add to x."""
+    if origin is None:
+        return 0.0
+    locator = AutoDateLocator(maxticks=9)  # type: ignore[no-untyped-call]
+    axes.xaxis.set_major_locator(locator)
+    axes.xaxis.set_major_formatter(ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
+    return float(date2num(np.datetime64(origin, "us")))  # type: ignore[no-untyped-call]
+
+
+def add_legend(figure: Figure, axes: Axes) -> None:
+    """Below the axes, where it hides no data."""
+    handles, labels = axes.get_legend_handles_labels()
+    if len(handles) > 1:
+        columns = max(1, min(len(labels), 105 // (9 + max(map(len, labels)))))
+        figure.legend(handles, labels, loc="outside lower center", ncols=columns)

@@ -1,0 +1,122 @@
+"""Columns of records as CSV, JSON or a table. Files carry every digit."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, BinaryIO, TypeAlias
+
+import msgspec
+import numpy as np
+
+from clsqfit.report.document import Table
+
+# Each column is an array, or a list of Python values. NaN and None are both "undefined".
+Columns: TypeAlias = Mapping[str, Any]
+
+_PART_ROWS = 2**15
+_FORMULA = re.compile(r"(?![-+]?[\d.,]+(?:[eE][-+]?\d+)?\Z)\s*[-+=@].|[\t\r]", re.DOTALL)
+_NEEDS_QUOTES = re.compile(r'[",\n\r]')
+
+
+def columns_of(records: Sequence[Mapping[str, Any]]) -> Columns:
+    names = dict.fromkeys(name for record in records for name in record)
+    return {name: [record.get(name) for record in records] for name in names}
+
+
+def parts(columns: Columns) -> Iterable[Columns]:
+    count = len(next(iter(columns.values())))
+    for first in range(0, max(count, 1), _PART_ROWS):
+        yield {name: values[first : first + _PART_ROWS] for name, values in columns.items()}
+
+
+def write_csv(file: BinaryIO, pieces: Iterable[Columns]) -> None:
+    for position, columns in enumerate(piece for each in pieces for piece in parts(each)):
+        if not position:
+            file.write(",".join(map(_csv_text, columns)).encode(errors="replace") + b"\n")
+        file.write(_csv_rows(list(columns.values())))
+
+
+def _csv_rows(columns: list[Any]) -> bytes:
+    if not len(columns[0]):
+        return b""
+    # The JSON encoder prints the shortest round-trip digits several times faster than repr.
+    texts = [i for i, column in enumerate(columns) if _is_text(column)]
+    first = texts[-1] + 1 if texts else 0
+    cells = [
+        [_csv_cell(value) for value in _plain(column)] if i in texts else _numbers(column)
+        for i, column in enumerate(columns[:first])
+    ]
+    if first < len(columns):
+        rows = msgspec.json.encode(list(zip(*map(_plain, columns[first:]), strict=True)))
+        rows = rows[2:-2].replace(b"],[", b"\n").replace(b"null", b"")
+        if not cells:
+            return rows + b"\n"
+        cells.append(rows.decode().split("\n"))
+    return "\n".join(map(",".join, zip(*cells, strict=True))).encode(errors="replace") + b"\n"
+
+
+def _numbers(column: Any) -> list[str]:
+    return msgspec.json.encode(_plain(column))[1:-1].replace(b"null", b"").decode().split(",")
+
+
+def _csv_cell(value: object) -> str:
+    return "" if value is None else _csv_text(value) if isinstance(value, str) else str(value)
+
+
+def _csv_text(text: str) -> str:
+    """A spreadsheet would run text that starts like a formula, unless an apostrophe leads it."""
+    text = "'" + text if _FORMULA.match(text) else text
+    return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
+
+
+def write_json(file: BinaryIO, pieces: Iterable[Columns]) -> None:
+    """A list with one record to a line."""
+    opening, encoder = b"[\n", msgspec.json.Encoder()
+    for columns in (piece for each in pieces for piece in parts(each)):
+        rows = zip(*map(_plain, columns.values()), strict=True)
+        if lines := encoder.encode_lines([dict(zip(columns, row, strict=True)) for row in rows]):
+            file.write(opening + lines[:-1].replace(b"\n", b",\n"))
+            opening = b",\n"
+    file.write(b"[]\n" if opening == b"[\n" else b"\n]\n")
+
+
+def as_table(
+    columns: Columns, digits: int = 7, exact: Sequence[str] = (), title: str = ""
+) -> Table:
+    """The `exact` columns get as many digits as tell their values apart."""
+    cells = [
+        [cell(v, 15 if name in exact else digits) for v in _plain(values)]
+        for name, values in columns.items()
+    ]
+    return Table(
+        title,
+        list(columns),
+        list(zip(*cells, strict=True)),
+        [_is_text(v) for v in columns.values()],
+    )
+
+
+def cell(value: object, digits: int = 6) -> str:
+    if isinstance(value, float):
+        return f"{value:.{digits}g}" if value == value else "-"
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return "-" if value is None else str(value)
+
+
+def _is_text(column: Any) -> bool:
+    if isinstance(column, np.ndarray):
+        return column.dtype.kind in "OUM"
+    return any(isinstance(value, str) for value in column)
+
+
+def _plain(column: Any) -> list[Any]:
+    if not isinstance(column, np.ndarray):
+        return list(column)
+    if column.dtype.kind == "M":
+        known = ~np.isnat(column)
+        unit = next(
+            u for u in ("D", "s", "us") if (column.astype(f"M8[{u}]") == column)[known].all()
+        )
+        column = np.where(known, np.datetime_as_string(column, unit), None)  # type: ignore[call-overload]
+    values: list[Any] = column.tolist()
+    return values

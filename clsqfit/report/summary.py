@@ -1,0 +1,197 @@
+"""One fit in words and tables, for the terminal and for report.md."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from msgspec.structs import asdict
+
+from clsqfit.errors import listing
+from clsqfit.report.digits import MOST_DIGITS, centred_form, digits_needed
+from clsqfit.report.document import Table
+from clsqfit.report.records import Columns, as_table, cell, columns_of
+from clsqfit.result.record import (
+    Candidate,
+    CheckResult,
+    ConstraintResult,
+    CrossValidation,
+    Parameters,
+    Record,
+)
+
+_NEARLY_SURE_DIGITS = 16  # the seventeenth digit of a double is mostly its rounding
+
+
+def summary(record: Record, candidates: int = 12) -> Iterator[Table | str]:
+    yield headline(record)
+    digits = digits_needed(record)
+    yield _coefficients(record, min(digits, MOST_DIGITS))
+    if digits > _NEARLY_SURE_DIGITS:
+        yield from centred_form(record)
+    if record.constraints:
+        yield _constraints(record.constraints)
+    if record.cv:
+        yield from _cross_validation(record.cv, candidates)
+    yield _statistics(record)
+    if record.outliers:
+        yield as_table(
+            columns_of([asdict(each) for each in record.outliers[:20]]), 6, ("x", "y"), "Outliers"
+        )
+    if record.checks:
+        rows = [
+            (each.text, cell(each.value), "passed" if each.passed else "failed")
+            for each in record.checks
+        ]
+        yield Table("Checks", ("check", "value", "result"), rows, (True, False, True))
+
+
+def headline(record: Record) -> str:
+    data = record.data
+    inputs = [*filter(None, [data.x_label]), *(each.name for each in record.curve.inputs)]
+    if data.origin and data.x_label:
+        inputs[0] = f"days of {data.x_label} since {data.origin}"
+    facts = [f"{record.rows.used:,} rows of {data.file}"]
+    facts += [
+        f"{key} {value}"
+        for key, value in (
+            ("sigma", data.sigma),
+            ("weights", data.weights),
+            ("robust", record.robust),
+        )
+        if value
+    ]
+    facts += [f"{key} {cell(value)}" for key, value in record.regularization.items()]
+    against = f" against {listing(inputs, most=4)}" if inputs else ""
+    return f"{data.y_label}{against}: {', '.join(facts)}"
+
+
+def notes(record: Record) -> Iterator[str]:
+    """What the user should know, whatever the format of the output."""
+    if record.data.reading:
+        yield f"Read as: {'; '.join(record.data.reading)}."
+    if skipped := record.rows.skipped:
+        lines = record.rows.skipped_lines
+        shown = ", ".join(map(str, lines[:10])) + (", ..." if skipped > 10 else "")
+        rows = "1 row" if skipped == 1 else f"{skipped:,} rows"
+        why = "a missing value" + (" or no weight" if record.data.weights else "")
+        yield f"Skipped {rows} with {why}: line{'s' * (skipped > 1)} {shown}."
+    if record.data.origin:
+        yield f"Dates count days from {record.data.origin}."
+    for key in record.cv.at_edge if record.cv else ():
+        value = cell(record.cv.chosen.parameters[key])  # type: ignore[union-attr]
+        yield f"The chosen {key}, {value}, is at the edge of the grid: a better one may lie beyond."
+
+
+def failure_text(check: CheckResult) -> str:
+    found = "it is undefined" if check.value is None else f"it is {check.value:.10g}"
+    lines = (
+        f", at line{'s' * (len(check.lines) > 1)} {listing(check.lines, most=10)}"
+        if check.lines
+        else ""
+    )
+    return f"{check.text} failed: {found}{lines}"
+
+
+def coefficient_columns(record: Record) -> Columns:
+    return columns_of([asdict(each) for each in record.coefficients])
+
+
+def candidate_columns(cv: CrossValidation, candidates: list[Candidate] | None = None) -> Columns:
+    candidates = cv.candidates if candidates is None else candidates
+    columns: dict[str, Any] = dict(columns_of([each.parameters for each in candidates]))
+    for field in ("error", "std_error", "effective_parameters", "reason"):
+        values = [getattr(each, field) for each in candidates]
+        if field.endswith("error") or any(value is not None for value in values):
+            columns[field] = values
+    return columns | {"chosen": [each == cv.chosen for each in candidates]}
+
+
+def parameter_text(parameters: Parameters) -> str:
+    return ", ".join(f"{key} = {cell(value, 4)}" for key, value in parameters.items())
+
+
+def _coefficients(record: Record, digits: int) -> Table:
+    percent = f"{100 * record.curve.level:g}%"
+    fields = {"estimate": ("estimate", digits), "std_error": ("std error", 4)}
+    if any(each.ci_low is not None for each in record.coefficients):
+        fields |= {
+            "ci_low": (f"{percent} low", 6),
+            "ci_high": (f"{percent} high", 6),
+            "p_value": ("p", 3),
+        }
+    if record.constraints:
+        fields["unconstrained_estimate"] = ("unconstrained", 6)
+    rows = [
+        (
+            each.name,
+            each.term,
+            *(cell(getattr(each, name), size) for name, (_, size) in fields.items()),
+        )
+        for each in record.coefficients
+    ]
+    headings = ("name", "term", *(heading for heading, _ in fields.values()))
+    return Table("Coefficients", headings, rows, (True, True, *(False for _ in fields)))
+
+
+def _constraints(constraints: list[ConstraintResult]) -> Table:
+    columns = {
+        "constraint": [each.text for each in constraints],
+        "binds": list(map(_binding, constraints)),
+    }
+    for field, digits in (("multiplier", 6), ("unconstrained", 6), ("tension", 3)):
+        if any(getattr(each, field) is not None for each in constraints):
+            columns[field] = [cell(getattr(each, field), digits) for each in constraints]
+    rows = list(zip(*columns.values(), strict=True))
+    return Table("Constraints", list(columns), rows, [i < 2 for i in range(len(columns))])
+
+
+def _binding(constraint: ConstraintResult) -> str:
+    if constraint.at_bound:
+        return f"for {listing(constraint.at_bound, most=6)}"
+    if not constraint.touches:
+        return cell(constraint.active)
+    stretches = dict(constraint.stretches or ())
+    digits = 6 if max(map(abs, constraint.touches)) < 1e5 else 12
+    places = (
+        f"{x:.{digits}g} to {stretches[x]:.{digits}g}" if x in stretches else f"{x:.{digits}g}"
+        for x in constraint.touches
+        if x not in stretches.values()
+    )
+    return f"at x = {listing(places, most=6)}"
+
+
+def _cross_validation(cv: CrossValidation, most: int) -> Iterator[Table | str]:
+    method = {"loo": "Leave-one-out", "gcv": "Generalized"}.get(str(cv.folds), f"{cv.folds}-fold")
+    split = f"{cv.split} split, " if cv.split else ""
+    spread = "" if cv.chosen.std_error is None else f" ± {cv.chosen.std_error:.2g}"
+    verdict = (
+        f"{method} cross-validation ({split}{cv.loss} loss): error {cell(cv.chosen.error)}{spread}"
+    )
+    if len(cv.candidates) == 1:
+        yield verdict
+        return
+    ranked = sorted(
+        cv.candidates, key=lambda each: (each != cv.chosen, each.error is None, each.error)
+    )
+    best = {id(each) for each in ranked[:most]}
+    shown = [each for each in cv.candidates if id(each) in best]
+    title = "Cross-validation" + (
+        f", the best {most} of {len(ranked):,}" if len(ranked) > most else ""
+    )
+    columns = dict(candidate_columns(cv, shown))
+    columns["chosen"] = ["yes" if each else "" for each in columns["chosen"]]
+    yield as_table(
+        {name.replace("_e", " e").replace("_p", " p"): v for name, v in columns.items()},
+        6,
+        title=title,
+    )
+    yield f"{verdict} at {parameter_text(cv.chosen.parameters)}"
+
+
+def _statistics(record: Record) -> Table:
+    figures = {
+        name: value for name, value in asdict(record.statistics).items() if value is not None
+    }
+    figures.pop("r2_uncentered" if record.curve.basis.constant else "", None)
+    return Table(
+        "Statistics", list(figures), [[cell(v) for v in figures.values()]], [False] * len(figures)
+    )
