@@ -8,15 +8,13 @@ from numpy.typing import NDArray
 from pyarrow import csv
 
 from clsqfit.arrays import Ints
-from clsqfit.data.cells import USUAL_MISSING
+from clsqfit.data.cells import MISSING_SPELLINGS
 from clsqfit.data.columns import DATES, DateReader, NumberReader, Reader, text_array
 from clsqfit.data.regular import Request
 from clsqfit.data.table import Chunk
 
-_USUAL_NULLS = sorted(
-    {spelling for mark in USUAL_MISSING for spelling in (mark, mark.upper(), mark.title())}
-    | {"NaT", *("*" * count for count in range(1, 13))}
-)
+# A larger block with an odd cell is better cut up than read through Python whole.
+_MOST_BYTES_AS_TEXT = 2**17
 
 
 class ArrowParser:
@@ -27,7 +25,7 @@ class ArrowParser:
         numbers = [reader for reader in readers.values() if isinstance(reader, NumberReader)]
         self._mark = numbers[0].mark if numbers else "."
         markers = next((reader.column.vocabulary.markers for reader in readers.values()), ())
-        self._nulls = [*_USUAL_NULLS, *markers]
+        self._nulls = [*MISSING_SPELLINGS, *markers]
         self._types = {
             at: native
             for at, reader in readers.items()
@@ -43,13 +41,13 @@ class ArrowParser:
         native = self._types
         as_strings = dict.fromkeys(wanted - native.keys(), pa.string())
         table = self._table(request, data, len(lines), fields, native | as_strings)
-        if table is None and native:
+        if table is None and native and len(data) <= _MOST_BYTES_AS_TEXT:
             native, table = {}, as_text(wanted)
         if table is None:
             return None
         # A column that is wanted both ways is parsed twice, which is quicker than Python's float.
         both = native.keys() & request.texts
-        again = as_text(both) if both else None
+        again = as_text(both) if both else table
         cells = {
             at: (again if at in both else table)[str(at)].to_pylist()
             for at in (wanted - native.keys()) | both

@@ -55,6 +55,7 @@ class BlockReader:
     def __init__(self, read: Callable[[int], bytes], origin: str, encoding: str | None) -> None:
         self.block_bytes = BLOCK_BYTES
         self.encoding = encoding  # None for as long as all is ASCII
+        self.has_ended = False
         self._read = read
         self._origin = origin
         self._line = 1
@@ -80,6 +81,7 @@ class BlockReader:
                 length = len(pending) + len(data.split(b"\n", 1)[0].split(b"\r", 1)[0])
                 LINE_BYTES.enforce(length, "the line", Place(self._origin, self._line))
             if is_last:
+                self.has_ended = True
                 if rest := (pending + data).rstrip(b"\r\n\0\x1a"):
                     yield rest + b"\n"
                 return

@@ -9,7 +9,7 @@ from clsqfit.data.layout import Layout
 from clsqfit.data.notes import Tally, line_span
 from clsqfit.data.ragged import RaggedRows
 from clsqfit.data.records import Record, trimmed
-from clsqfit.data.shape import VALUE_KINDS, Role, summary_label
+from clsqfit.data.shape import VALUE_KINDS, Role, is_row_of_numbers, summary_label
 from clsqfit.errors import ClsqfitError, Place
 
 _MOST_HELD = 1000
@@ -106,7 +106,7 @@ class Body:
             return (
                 bool(label or self._held)
                 or self._last_blank > self._last_row
-                or record.cells[0].endswith((":", "="))
+                or not {":", "="}.isdisjoint(record.cells[0])
                 or len(record.cells) != len(self._layout.sample[0].cells)
             )
         if label is None:
@@ -139,6 +139,8 @@ class Body:
             count = sum(kind in VALUE_KINDS for kind in kinds)
             if count > 1 or (count == 1 and len(kinds) == self.shape.width):
                 raise self._interruption(footer, record)
+        elif role == "words" and is_row_of_numbers(record):
+            raise self._interruption(footer, record)
         self._footer_end = record.line
 
     def _fitted(self, row: Record) -> Record:

@@ -3,26 +3,31 @@
 from clsqfit.data.dates import date_by_format, looks_like_date
 from clsqfit.data.table import Kind, ReadOptions
 
-USUAL_MISSING = frozenset(
-    ["", ".", "..", "...", "-", "--", "---", "–", "—", "?"]
-    + ["na", "n/a", "n.a.", "#n/a", "<na>", "nan", "+nan", "-nan", "nat", "null", "none"]
+_USUAL_MISSING = frozenset(
+    {"", ".", "..", "...", "-", "--", "---", "–", "—", "?"}
+    | {"na", "n/a", "n.a.", "#n/a", "<na>", "nan", "+nan", "-nan", "nat", "null", "none"}
+)
+# Their usual spellings, for parsers that can only look a cell up.
+MISSING_SPELLINGS = frozenset(
+    {spelling for mark in _USUAL_MISSING for spelling in (mark, mark.upper(), mark.title())}
+    | {"NaN", "NaT", *("*" * count for count in range(1, 13))}
 )
 
 # Typographic minus signs and spaces, the Swiss apostrophe, and Fortran's exponent letter.
-_PLAIN_SIGNS = str.maketrans("−–\xa0\u202f\u2009’．dD", "--   '.ee")
+PLAIN_SIGNS = str.maketrans("−–\xa0\u202f\u2009’．dD", "--   '.ee")
 _GROUP_SEPARATORS = {".": ", '", ",": ". '"}
 
 
 def read_number(cell: str, mark: str) -> float | None:
     """The number that a cell spells with this decimal mark, if it spells one."""
-    whole, point, fraction = cell.translate(_PLAIN_SIGNS).partition(mark)
+    whole, point, fraction = cell.translate(PLAIN_SIGNS).partition(mark)
     for separator in _GROUP_SEPARATORS[mark]:
         if separator in whole:
             if not _are_thousands(whole.lstrip("+-").split(separator)):
                 return None
             whole = whole.replace(separator, "")
             break
-    if "_" in cell or (point == "," and not (whole and fraction)):
+    if "_" in cell:
         return None
     try:
         return float(f"{whole}.{fraction}" if point else whole)
@@ -51,7 +56,7 @@ def any_number(cell: str) -> float | None:
 
 def is_mostly_digits(cell: str) -> bool:
     """Whether text is more likely a mistyped value, such as 1OO4.25, than a word."""
-    return sum(map(str.isdigit, cell)) > sum(map(str.isalpha, cell))
+    return sum(map(str.isdigit, cell)) + cell[:1].isdigit() > sum(map(str.isalpha, cell))
 
 
 def quoted(text: str, most: int = 60) -> str:
@@ -71,7 +76,7 @@ class Vocabulary:
     def is_missing(self, cell: str) -> bool:
         lower = cell.lower()
         return (
-            lower in USUAL_MISSING
+            lower in _USUAL_MISSING
             or cell in self.markers
             or not cell.strip("*")
             # C libraries print a NaN's payload: -nan(ind).
@@ -85,7 +90,8 @@ class Vocabulary:
             return "empty"
         if cell.isalpha() and not cell.lower().startswith("inf"):
             return "text"
-        if any_number(cell) is not None:
+        # An outer comma is what splitting `1, 2` at spaces leaves.
+        if any_number(cell) is not None and cell.strip(",") == cell:
             return "number"
         return "date" if looks_like_date(cell) or self.fits_date_format(cell) else "text"
 

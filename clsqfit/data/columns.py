@@ -9,13 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clsqfit.arrays import Floats, Ints
-from clsqfit.data.cells import Vocabulary, quoted, read_number
-from clsqfit.data.dates import Moment, Order, date_by_format, read_date
+from clsqfit.data.cells import MISSING_SPELLINGS, PLAIN_SIGNS, Vocabulary, quoted, read_number
+from clsqfit.data.dates import Moment, Order, date_by_format, read_date, read_fixed_width
 from clsqfit.errors import ClsqfitError, Place
 
 DATES = np.dtype("datetime64[us]")
 NOT_A_TIME = np.iinfo(np.int64).min
 
+_SLICE_ROWS = 512
 _MARK_NAMES = {".": "point", ",": "comma"}
 
 
@@ -53,9 +54,14 @@ class NumberReader:
         return notes + [f"grouped thousands in {self.column.title}"] * self._has_thousands
 
     def read(self, cells: Sequence[str], lines: Ints) -> Floats:
-        numbers = self._read_if_plain(cells)
-        if numbers is None:
-            numbers = np.array(list(map(self._read_cell, cells, lines.tolist())), np.float64)
+        numbers = np.empty(len(cells))
+        # In slices, so that one odd cell slows only its neighbours.
+        for start in range(0, len(cells), _SLICE_ROWS):
+            rows = slice(start, start + _SLICE_ROWS)
+            try:
+                numbers[rows] = self._read_plain(cells[rows])
+            except ValueError:
+                numbers[rows] = list(map(self._read_cell, cells[rows], lines[rows].tolist()))
         return self.screened(numbers, lines, cells)
 
     def screened(self, numbers: Floats, lines: Ints, cells: Sequence[str] = ()) -> Floats:
@@ -70,18 +76,18 @@ class NumberReader:
             raise self.column.refusal(cell, lines[at], "is infinite", remedy)
         return numbers
 
-    def _read_if_plain(self, cells: Sequence[str]) -> Floats | None:
-        """All at once, where Python's own reading of a number is the right one."""
-        text = "\0".join(cells)
-        if "_" in text:
-            return None
-        if self.mark == ",":
-            if "." in text:
-                return None
-            cells = [cell.replace(",", ".") for cell in cells]
-        with suppress(ValueError):
-            return np.array(cells, np.float64)
-        return None
+    def _read_plain(self, cells: Sequence[str]) -> Floats:
+        """All at once. Raises ValueError where Python's own reading of a number will not do."""
+        text = "\n".join(cells)
+        if "_" in text or (self.mark == "," and "." in text):
+            raise ValueError
+        if self.mark == ".":
+            with suppress(ValueError):
+                return np.array(cells, np.float64)
+        plain = text.translate(PLAIN_SIGNS).replace(self.mark, ".").split("\n")
+        missing = map(MISSING_SPELLINGS.__contains__, map(str.strip, cells))
+        pairs = zip(plain, missing, strict=True)
+        return np.array(["nan" if is_missing else cell for cell, is_missing in pairs], np.float64)
 
     def _read_cell(self, cell: str, line: int) -> float:
         cell = cell.strip()
@@ -132,6 +138,11 @@ class DateReader:
         return notes + [f"times in {self.column.title} taken as of one day"] * (not self.has_day)
 
     def read(self, cells: Sequence[str], lines: Ints) -> NDArray[np.datetime64]:
+        is_usual = not self.date_format and self.column.vocabulary.markers.isdisjoint(cells)
+        if is_usual and (dates := read_fixed_width(cells, self.order)) is not None:
+            # All are spelt like the first, so it answers for their agreeing with the column.
+            self._read_cell(cells[0], lines[0])
+            return dates
         return np.array(list(map(self._read_cell, cells, lines.tolist())), np.int64).view(DATES)
 
     def _usual(self, cell: str) -> Moment | None:
@@ -150,12 +161,19 @@ class DateReader:
                 fault += f" with the {self.order} first, as others there are"
         elif moment.has_zone != self.has_zone:
             fault = f"{'has a' if moment.has_zone else 'has no'} time zone, unlike others there"
-        elif self.order or self.date_format or moment == read_date(cell, "month"):
+        elif self.date_format or self._is_spelt_like_the_rest(cell, moment):
             return moment.microseconds
         else:
             fault = "is not spelt like the other dates there"
         remedy = "Correct it, give --date-format, or skip such rows with --missing."
         raise self.column.refusal(cell, line, fault, remedy)
+
+    def _is_spelt_like_the_rest(self, cell: str, moment: Moment) -> bool:
+        """A mixture is how a spreadsheet leaves dates of which it has swapped only some."""
+        starts_with_year = cell[:4].isdecimal()
+        if self.order:
+            return not starts_with_year
+        return starts_with_year or moment == read_date(cell, "month") == read_date(cell, "year")
 
 
 Reader: TypeAlias = NumberReader | DateReader
@@ -163,7 +181,6 @@ Reader: TypeAlias = NumberReader | DateReader
 
 def text_array(cells: Sequence[str]) -> NDArray[Any]:
     """Cells as objects, with accents composed so that labels that look alike are equal."""
-    texts = map(str.strip, cells)
     if not "".join(cells).isascii():
-        texts = map(unicodedata.normalize, ["NFC"] * len(cells), texts)
-    return np.fromiter(texts, object, len(cells))
+        cells = [unicodedata.normalize("NFC", cell) for cell in cells]
+    return np.fromiter(map(str.strip, cells), object, len(cells))

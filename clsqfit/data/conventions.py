@@ -114,7 +114,12 @@ class _DateOrder:
     @property
     def is_settled(self) -> bool:
         has_format = self._column.vocabulary.date_format is not None
-        return has_format or self._doubt is None or len(self._orders) == 1
+        return has_format or not self._needs_order or len(self._orders) == 1
+
+    @property
+    def _needs_order(self) -> bool:
+        """True of 01/01/2021 too: either order gives it, but not the day after."""
+        return len(self._orders) < len(ORDERS) or self._doubt is not None
 
     def observe(self, rows: Sequence[Record], at: int) -> None:
         vocabulary = self._column.vocabulary
@@ -136,9 +141,8 @@ class _DateOrder:
 
     def reader(self) -> DateReader:
         column, date_format = self._column, self._column.vocabulary.date_format
-        needs_order = len(self._orders) < len(ORDERS) or self._doubt is not None
         # The format is for the columns that need one; another may well be in ISO form.
-        if date_format and (self._fits_format or needs_order):
+        if date_format and (self._fits_format or self._needs_order):
             return DateReader(column, self._example, date_format=date_format)
         if self._doubt and len(self._orders) > 1:
             raise column.refusal(
@@ -147,7 +151,7 @@ class _DateOrder:
                 " settles it",
                 f"Say which with --date-format, such as {self._formats(self._doubt[0])}.",
             )
-        return DateReader(column, self._example, self._orders[0] if needs_order else None)
+        return DateReader(column, self._example, self._orders[0] if self._needs_order else None)
 
     def _formats(self, cell: str) -> str:
         calendar, _, clock = cell.partition(" ")

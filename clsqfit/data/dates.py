@@ -1,11 +1,13 @@
 """Dates and times as people write them, read without regard to the machine's locale or zone."""
 
 import re
+from collections.abc import Sequence
 from datetime import UTC, date, datetime, timedelta
 from functools import lru_cache
 from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from clsqfit.errors import ClsqfitError
 
@@ -31,6 +33,10 @@ _QUARTER = r"(?a)(\d{4})[- ]?Q([1-4])"
 _NAMED_MONTH = (
     r"(?ai)(?:(\d{1,4})(?:st|nd|rd|th|\.)?[-/ ]?)?([a-z]{3,9})\.?[-/ ]*"
     r"(?:(\d\d?)(?:st|nd|rd|th)?(?:, *|[-/ ]))?(\d{1,4})"
+)
+_FIXED_WIDTH = (
+    r"(?a)(?:(\d{4})[-/.](\d\d)[-/.](\d\d)|(\d\d)[-/.](\d\d)[-/.](\d{4}))"
+    r"([ T]\d\d:\d\d(?::\d\d(?:\.\d{1,9})?)?)?Z?\r?"
 )
 
 
@@ -109,6 +115,27 @@ def read_date(text: str, order: Order) -> Moment | None:
     if days is None or time is None:
         return None
     return Moment(days * _DAY + time, bool(clock[6] or clock[7]), bool(calendar))
+
+
+def read_fixed_width(cells: Sequence[str], order: Order | None) -> NDArray[np.datetime64] | None:
+    """`read_date` for cells that all have digits in the same places, moved into ISO order."""
+    match = re.fullmatch(_FIXED_WIDTH, cells[0])
+    text = "".join(cells).encode()
+    if not match or set(map(len, cells)) != {len(cells[0])} or not text.isascii():
+        return None
+    codes = np.frombuffer(text, np.uint8).reshape(len(cells), -1)
+    is_digit = codes - ord("0") < 10
+    if not np.where(is_digit[0], is_digit, codes == codes[0]).all():
+        return None
+    fields = (1, 2, 3) if match[1] else (6, 5, 4) if order == "day" else (6, 4, 5)
+    dash = np.full((len(cells), 1), ord("-"), np.uint8)
+    year, month, day, clock = (codes[:, slice(*match.span(group))] for group in (*fields, 7))
+    iso = np.hstack([year, dash, month, dash, day, clock])
+    try:
+        dates = iso.view(f"S{iso.shape[1]}").ravel().astype("datetime64[us]")
+    except ValueError:
+        return None
+    return dates if dates.min() >= np.datetime64(date.min) else None
 
 
 def _time_of_day(clock: re.Match[str]) -> int | None:

@@ -1,6 +1,6 @@
 """A table in a text file, streamed: regular blocks on threads, the rest line by line."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from itertools import chain
 
@@ -45,6 +45,7 @@ class DelimitedTable(WrittenTable):
             notes.append(f"{name}-separated")
         super().__init__(origin, layout, options.decimal, notes)
         self._reader = reader
+        self._resources = resources
         self._first = head.split(layout.first_line - head.first_line)[1]
         self._blocks = Lookahead(self._first, blocks, resources)
 
@@ -56,14 +57,18 @@ class DelimitedTable(WrittenTable):
         body = Body(layout, values, self.origin)
         regular = RegularReader(layout, body.shape, request, self._parser(request))
         self._reader.block_bytes *= min(1 + len(values) // _COLUMNS_PER_BLOCK, _MOST_BLOCKS_IN_ONE)
-        pieces = chain.from_iterable(ordered_map(regular.pieces, self._blocks))
-        yield from _merged(self._read(pieces, body, request), self._reader.block_bytes // 2)
+        parsed = ordered_map(regular.pieces, self._blocks)
+        if isinstance(parsed, Generator):
+            # The threads end with the table, though a traceback may keep this frame alive.
+            self._resources.callback(parsed.close)
+        chunks = self._read(chain.from_iterable(parsed), body, request)
+        yield from _merged(chunks, self._reader.block_bytes // 2)
         self._finish_notes(readers, body)
         if self._reader.encoding and not self._reader.encoding.startswith("utf-8"):
             self.notes.insert(0, f"{self._reader.encoding.removeprefix('sloppy-')} text")
 
     def _parser(self, request: Request) -> Parser:
-        if len(self._first.data) < ARROW_BYTES:
+        if self._reader.has_ended and len(self._first.data) < ARROW_BYTES:
             return parse_by_splitting
         from clsqfit.data.arrow import ArrowParser
 

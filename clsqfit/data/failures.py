@@ -9,9 +9,10 @@ from clsqfit.errors import ClsqfitError, Place
 @contextmanager
 def reading(origin: str, *damage: type[Exception]) -> Iterator[None]:
     """`damage` is what the library at hand raises for a file that it cannot make sense of."""
+    failures: tuple[type[Exception], ...] = (OSError, EOFError, *damage)
     try:
         yield
-    except (OSError, EOFError, *damage) as error:
+    except failures as error:
         if isinstance(error, OSError) and error.strerror:
             cause = f"cannot read the file: {error.strerror.lower()}"
             remedy = "Check the path, and that it names a file that you may read."

@@ -7,10 +7,12 @@ from clsqfit.data.cells import Vocabulary
 from clsqfit.data.layout import Layout, find_layout, no_rows
 from clsqfit.data.options import DELIMITER_NAMES, can_delimit
 from clsqfit.data.records import (
+    COMMENT_MARKS,
     SPACES,
     SPACES_OUTSIDE_TIMESTAMPS,
     WIDE_GAPS,
     is_comment,
+    split_line,
     split_records,
 )
 from clsqfit.data.runs import Run, best_run
@@ -24,11 +26,16 @@ _CONVINCING_ROWS = 100
 
 def layout_of(head: Block, options: ReadOptions, wanted: Sequence[str], origin: str) -> Layout:
     vocabulary = Vocabulary(options)
+
+    def run_among(lines: list[str], delimiters: list[str]) -> Run | None:
+        splittings = {d: list(split_records(lines, head.first_line, d)) for d in delimiters}
+        return best_run(splittings, wanted, vocabulary)
+
     is_uniform = _is_uniform(head)
     count = _FEW_LINES if is_uniform else _USUAL_LINES
     while True:
         lines = head.split(count)[0].lines()
-        run = _run(lines, head.first_line, _delimiters(lines, options), vocabulary)
+        run = run_among(lines, _delimiters(lines, options))
         is_enough = is_uniform or (run is not None and len(run.rows) >= _CONVINCING_ROWS)
         if is_enough or count >= head.line_count:
             break
@@ -37,7 +44,7 @@ def layout_of(head: Block, options: ReadOptions, wanted: Sequence[str], origin: 
         raise no_rows(list(split_records(lines, head.first_line, ",")), origin)
     if run.delimiter == SPACES and not _is_even(run):
         for delimiter in SPACES_OUTSIDE_TIMESTAMPS, WIDE_GAPS:
-            other = _run(lines, head.first_line, [delimiter], vocabulary)
+            other = run_among(lines, [delimiter])
             if other and len(other.rows) >= len(run.rows) and _is_even(other):
                 run = other
                 break
@@ -71,18 +78,10 @@ def _delimiters(lines: list[str], options: ReadOptions) -> list[str]:
     return found or [";" if options.decimal == "," else ","]
 
 
-def _run(
-    lines: list[str], first_line: int, delimiters: list[str], vocabulary: Vocabulary
-) -> Run | None:
-    splittings = {each: list(split_records(lines, first_line, each)) for each in delimiters}
-    return best_run(splittings, vocabulary)
-
-
 def _is_even(run: Run) -> bool:
     """Whether the rows, and the line above them, all have as many cells."""
-    above = [record for record in run.records if record.line < run.rows[0].line and record.text]
+    above = [record for record in run.records[: run.start] if record.text]
     lengths = {len(row.cells) for row in run.rows}
     if len(lengths) > 1 or not above:
         return len(lengths) == 1
-    marks = above[-1].cells[:1] in (["#"], ["%"])
-    return lengths == {len(above[-1].cells) - marks}
+    return lengths == {len(split_line(above[-1].text.lstrip(COMMENT_MARKS), run.delimiter))}

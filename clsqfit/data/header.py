@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from clsqfit.data.cells import is_mostly_digits
 from clsqfit.data.records import (
     COMMENT_MARKS,
     WIDE_GAPS,
-    Record,
     is_spaced,
     split_line,
     trimmed,
@@ -17,7 +17,7 @@ from clsqfit.data.shape import Role, Shape
 from clsqfit.data.table import folded
 
 _UNIT = (
-    r"[(\[].*[)\]]|°.?|%|deg ?[CF]?|sec(ond)?s?|[Vv]olts?|min|ppm"
+    r"[(\[].*[)\]]|°.?|\W+|deg ?[CF]?|sec(ond)?s?|[Vv]olts?|min|ppm"
     r"|[kMcmµμun]?(s|m|g|V|A|K|N|W|J|Pa|Hz|bar)(/\w+)?"
 )
 _NAME_WITH_UNIT = r"\S+(?:\s+(?:\([^()]*\)|\[[^\[\]]*\]))?"
@@ -40,7 +40,16 @@ class HeaderSearch:
 
     def find(self, top: int) -> Header | None:
         """The header of the table whose first row is, as far as is known, record `top`."""
-        return self._holding_wanted_names(top) or self._above(top) or self._in_place_of_row(top)
+        if header := self._holding_wanted_names(top):
+            return header
+        if header := self._above(top):
+            return self._first_copy(header)
+        return self._in_place_of_row(top)
+
+    def _first_copy(self, header: Header) -> Header:
+        """In files that were joined, the longest part need not be the first."""
+        cells = [record.cells for record in self._records]
+        return header._replace(at=cells.index(cells[header.at]))
 
     def _holding_wanted_names(self, top: int) -> Header | None:
         best: list[Header] = []
@@ -67,12 +76,18 @@ class HeaderSearch:
     def _above(self, top: int) -> Header | None:
         """The line among those just above the rows that looks most like names."""
         lines = [Header(at, self._names(at), False) for at in self._lines_above(top)][::-1]
-        for role, loosely in ("words", 0), ("labelled", 0), ("comment", 0), ("words", 1):
+        choices = [
+            ("words", lines, False),
+            ("labelled", lines[-1:], False),
+            ("comment", lines, False),
+            ("words", lines, True),
+        ]
+        for role, candidates, loosely in choices:
             fitting = [
                 line
-                for line in lines
+                for line in candidates
                 if self._roles[line.at] == role
-                and self._may_head(line.at, line.names, loosely=bool(loosely))
+                and self._may_head(line.at, line.names, loosely)
                 # Taken for a header, `Gain,1` would turn `--x 1` to the second column.
                 and not any(map(self._is_position, line.names))
             ]
@@ -103,7 +118,7 @@ class HeaderSearch:
 
         def count_names(line: Header) -> int:
             words = {name for name in line.names if self._shape.vocabulary.kind(name) == "text"}
-            return sum(any(map(str.isalpha, w)) and not re.fullmatch(_UNIT, w) for w in words)
+            return sum(not (is_mostly_digits(w) or re.fullmatch(_UNIT, w)) for w in words)
 
         return max(reversed(lines), key=count_names)
 

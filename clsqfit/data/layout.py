@@ -6,7 +6,7 @@ from typing import NamedTuple
 from clsqfit.data.cells import Vocabulary, quoted
 from clsqfit.data.header import Header, HeaderSearch
 from clsqfit.data.notes import line_span
-from clsqfit.data.records import Record, is_spaced, trimmed
+from clsqfit.data.records import Record, trimmed
 from clsqfit.data.runs import FEWEST_ROWS, Run
 from clsqfit.data.shape import VALUE_KINDS, Role, Shape, has_split_number, usual_length
 from clsqfit.errors import ClsqfitError, Place
@@ -48,7 +48,7 @@ def find_layout(run: Run, wanted: Sequence[str], vocabulary: Vocabulary, origin:
         names = trimmed(header.names)
         place = Place(origin, records[header.at].line)
         _refuse_split_numbers(len(header.names), sample, shape, run.delimiter, place)
-        if _lacks_first_name(header.names, sample, shape, run.delimiter):
+        if _lacks_first_name(header.names, sample, shape):
             names = ["", *names]
             notes.append("the header is one name short, so the first column is unnamed")
         if len(names) > shape.width:
@@ -73,10 +73,10 @@ def no_rows(records: Sequence[Record], origin: str) -> ClsqfitError:
         return ClsqfitError(
             "the file is empty", "Check the export that wrote it, and any --skip.", Place(origin)
         )
-    if not lines:
+    if not lines or (len(lines) == 1 and filled[-1].form == "comment"):
         return ClsqfitError(
-            "there are only comments, and no rows of data",
-            "Remove the # or % from the lines that hold data.",
+            "there are only comments where rows of data should be",
+            "Remove the #, % or ! from the lines that hold data.",
             Place(origin),
         )
     if len(lines) == 1:
@@ -94,8 +94,7 @@ def no_rows(records: Sequence[Record], origin: str) -> ClsqfitError:
 
 def _first_row(run: Run, roles: Sequence[Role]) -> int:
     """The run's first row, or an earlier one that gaps or typos kept out of the run."""
-    first = next(at for at, record in enumerate(run.records) if record is run.rows[0])
-    top = next((at for at in range(first, len(roles)) if roles[at] == "row"), first)
+    top = next((at for at in range(run.start, len(roles)) if roles[at] == "row"), run.start)
     for at in reversed(range(top)):
         if roles[at] == "words":
             break
@@ -107,6 +106,9 @@ def _first_row(run: Run, roles: Sequence[Role]) -> int:
 def _below(header: Header, records: Sequence[Record], roles: Sequence[Role], shape: Shape) -> int:
     """The first record past the header and its units."""
     for at in range(header.at + 1, len(records)):
+        # Dashes stand for "no unit", or rule off the header.
+        if not "".join(records[at].cells).strip("-–—"):
+            continue
         if roles[at] in ("row", "labelled") or records[at].form == "unclosed":
             return at
         if roles[at] == "words" and shape.is_mistyped_row(records[at]):
@@ -166,16 +168,13 @@ def _refuse_split_numbers(
         )
 
 
-def _lacks_first_name(
-    names: list[str], sample: Sequence[Record], shape: Shape, delimiter: str
-) -> bool:
+def _lacks_first_name(names: list[str], sample: Sequence[Record], shape: Shape) -> bool:
     """Whether the first column holds row names, as R writes them, and not the last one notes."""
     if len(trimmed(names)) != shape.width - 1 or len(names) != usual_length(sample) - 1:
         return False
     if shape.kinds[0] == "text" or sample[0].text.startswith('"'):
         return True
-    is_even = all(len(row.cells) == len(names) + 1 for row in sample)
-    return shape.kinds[-1] != "text" and (is_even or is_spaced(delimiter))
+    return shape.kinds[-1] != "text" and all(len(row.cells) > len(names) for row in sample)
 
 
 def _with_numeric_dates(shape: Shape, sample: Sequence[Record]) -> Shape:

@@ -47,7 +47,7 @@ class MemoryTable(TypedTable):
 
 
 def _as_array(name: str, column: Any) -> NDArray[Any]:
-    dtype = getattr(column, "dtype", None)
+    dtype: Any = getattr(column, "dtype", None)
     # pandas' own types, which numpy would make objects of.
     if not isinstance(dtype, np.dtype) and hasattr(dtype, "kind"):
         if dtype.kind == "f":
@@ -55,10 +55,10 @@ def _as_array(name: str, column: Any) -> NDArray[Any]:
         elif getattr(dtype, "tz", None) is not None:
             column = column.array.tz_convert(None)
     try:
-        array = np.asanyarray(column)
-    except ValueError:
-        array = None
-    if array is None or array.ndim != 1:
+        array: NDArray[Any] = np.asanyarray(column)
+    except ValueError:  # lists of uneven lists
+        array = np.empty(())
+    if array.ndim != 1:
         raise ClsqfitError(
             f"column '{name}' is not a one-dimensional array",
             "Give every column one value for each row.",

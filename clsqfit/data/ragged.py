@@ -38,6 +38,10 @@ class RaggedRows:
         gap = self._shape.width - len(row.cells)
         at_end = row._replace(cells=row.cells + [""] * gap)
         if not is_spaced(self._layout.delimiter):
+            before_used = zip(self._shape.kinds[: self._last_used], row.cells, strict=False)
+            kind_of = self._shape.vocabulary.kind
+            if any(kind == "text" and kind_of(cell) == "number" for kind, cell in before_used):
+                raise self._refusal(row, "Write the delimiter after each empty cell")
             return at_end
         # Between spaces an empty cell leaves no trace but the room it takes.
         if cells := self._by_alignment(row):

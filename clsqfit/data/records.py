@@ -19,7 +19,7 @@ _GAPS = {
     WIDE_GAPS: r"[ \t]{2,}|\t",
 }
 
-COMMENT_MARKS = "#%"
+COMMENT_MARKS = "#%!"
 _SPREADSHEET_ERRORS = ("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#NULL!")
 _MOST_LINES_IN_A_CELL = 1000
 

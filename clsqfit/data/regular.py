@@ -26,6 +26,7 @@ from clsqfit.errors import ClsqfitError
 
 _SPACE, _TAB, _QUOTE = b' \t"'
 _MARKS = COMMENT_MARKS.encode()
+_ALL_BUT_STRUCTURE = bytes(range(256)).translate(None, b'\n"')
 _DEEPEST_INDENT = 64
 # A block with an odd line in it is cut finer, until only this much is left to the slow reader.
 _SMALLEST_PART = 4096
@@ -167,9 +168,6 @@ def parse_by_splitting(request: Request, data: bytes, lines: Ints, fields: int) 
         {at: reader.read(cells[at::fields], lines) for at, reader in request.readers.items()},
         {at: text_array(cells[at::fields]) for at in request.texts},
     )
-
-
-_ALL_BUT_STRUCTURE = bytes(range(256)).translate(None, b'\n"')
 
 
 def _line_bounds(data: bytes) -> Ints:

@@ -5,11 +5,14 @@ from itertools import islice
 from typing import NamedTuple
 
 from clsqfit.data.cells import Vocabulary
-from clsqfit.data.records import Record, trimmed
+from clsqfit.data.records import COMMENT_MARKS, Record, trimmed
 from clsqfit.data.shape import VALUE_KINDS, usual_length
+from clsqfit.data.table import folded
 
 # Fewer rows of values than this may be a file's settings, and not a table.
 FEWEST_ROWS = 3
+# A header and the rows of units below it.
+_HEADING_LINES = 5
 
 
 class Run(NamedTuple):
@@ -18,12 +21,15 @@ class Run(NamedTuple):
     delimiter: str
     records: list[Record]
     rows: list[Record]
-    values_per_row: int
+    start: int  # the index of the first row among the records
 
 
-def best_run(splittings: dict[str, list[Record]], vocabulary: Vocabulary) -> Run | None:
+def best_run(
+    splittings: dict[str, list[Record]], wanted: Sequence[str], vocabulary: Vocabulary
+) -> Run | None:
     """The longest run of rows with two values or more, else with one.
 
+    A run under two of the wanted names comes first, since settings can outnumber a table's rows.
     Of splittings that do equally well, the earliest wins.
     """
     counts = {
@@ -31,64 +37,81 @@ def best_run(splittings: dict[str, list[Record]], vocabulary: Vocabulary) -> Run
         for delimiter, records in splittings.items()
     }
 
-    def best(values_per_row: int) -> Run | None:
-        runs = [
-            Run(delimiter, records, rows, values_per_row)
+    def runs_with(least: int) -> list[Run]:
+        return [
+            Run(delimiter, records, [records[at] for at in found], found[0])
             for delimiter, records in splittings.items()
-            if (rows := max(_runs(records, counts[delimiter], values_per_row), key=len))
+            for found in _stretches(counts[delimiter], least)
+            if found
         ]
-        if len(runs) < 2:
-            return runs[0] if runs else None
-        # A wrong delimiter can cut as many numbers from `0,5;1,5` as the right one.
-        longest = max(len(run.rows) for run in runs)
-        rivals = [run for run in runs if 2 * len(run.rows) > longest]
-        return max(rivals, key=lambda run: _tidiness(run, vocabulary))
 
-    pairs = best(2)
+    runs = runs_with(2)
+    if len(runs) > 1 and (named := [run for run in runs if _is_named(run, wanted, vocabulary)]):
+        return _best(named, vocabulary)
+    pairs = _best(runs, vocabulary)
     if pairs and len(pairs.rows) >= FEWEST_ROWS:
         return pairs
-    singles = best(1)
+    singles = _best(runs_with(1), vocabulary)
     if pairs and singles:
         is_further = singles.rows[0].line > pairs.rows[-1].line
-        return singles if is_further and len(singles.rows) > 2 * len(pairs.rows) else pairs
+        return singles if is_further and len(singles.rows) >= 2 * len(pairs.rows) else pairs
     return singles
+
+
+def _best(runs: list[Run], vocabulary: Vocabulary) -> Run | None:
+    longest: dict[str, Run] = {}
+    for run in runs:
+        if len(run.rows) > len(longest.setdefault(run.delimiter, run).rows):
+            longest[run.delimiter] = run
+    if len(longest) < 2:
+        return next(iter(longest.values()), None)
+    # A wrong delimiter can cut as many numbers from `0,5;1,5` as the right one.
+    most = max(len(run.rows) for run in runs)
+    rivals = [run for run in longest.values() if 2 * len(run.rows) > most]
+    return max(rivals, key=lambda run: _tidiness(run, vocabulary))
+
+
+def _is_named(run: Run, wanted: Sequence[str], vocabulary: Vocabulary) -> bool:
+    names = {folded(name) for name in wanted if vocabulary.kind(name) == "text"} or {"x", "y"}
+    for record in reversed(run.records[max(0, run.start - _HEADING_LINES) : run.start]):
+        if _count_values(record, vocabulary) == 2:
+            return False
+        if len(names & {folded(cell.lstrip(COMMENT_MARKS)) for cell in record.cells}) > 1:
+            return True
+    return False
 
 
 def _count_values(record: Record, vocabulary: Vocabulary) -> int | None:
     """The record's numbers and dates, counted up to two. None for a line of words."""
     if record.form == "comment":
         return 0
-    count, has_text = 0, False
+    count = texts = 0
     for kind in map(vocabulary.kind, record.cells):
         count += kind in VALUE_KINDS
-        has_text |= kind == "text"
+        texts += kind == "text"
         if count == 2:
             break
-    return None if has_text and not count else count
+    # A label beside missing values is a row with gaps.
+    is_label = texts == 1 < len(record.cells) and vocabulary.kind(record.cells[0]) == "text"
+    return None if texts and not (count or is_label) else count
 
 
-def _runs(
-    records: list[Record], counts: Sequence[int | None], least: int
-) -> Iterator[list[Record]]:
-    rows: list[Record] = []
-    for record, count in zip(records, counts, strict=True):
+def _stretches(counts: Sequence[int | None], least: int) -> Iterator[list[int]]:
+    found: list[int] = []
+    for at, count in enumerate(counts):
         if count is None:
-            yield rows
-            rows = []
+            yield found
+            found = []
         elif count >= least:
-            rows.append(record)
-    yield rows
+            found.append(at)
+    yield found
 
 
 def _tidiness(run: Run, vocabulary: Vocabulary) -> tuple[bool, bool, int]:
     """Whether the line above is as wide as the rows, they are even, and little is left as text."""
     rows = run.rows[:20]
     length = usual_length(rows)
-    above = (
-        record
-        for record in reversed(run.records)
-        if record.line < rows[0].line and record.form != "comment" and any(record.cells)
-    )
+    above = (r for r in run.records[: run.start][::-1] if r.form != "comment" and any(r.cells))
     heading = next(above, None)
     texts = sum(vocabulary.kind(cell) == "text" for row in rows for cell in islice(row.cells, 20))
     is_even = all(len(row.cells) == length for row in rows)

@@ -1,5 +1,6 @@
 """The shape of a table's rows, and the part that any one line plays beside them."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
@@ -71,8 +72,19 @@ class Shape:
 
     def is_mistyped_row(self, record: Record) -> bool:
         """Whether a line of words is rather a row in which every value is misspelt."""
-        cells = [record.cell(at) for at in self.value_columns]
-        return len(record.cells) >= self.width and all(map(is_mostly_digits, cells))
+        if len(record.cells) < self.width:
+            return is_row_of_numbers(record)
+        return all(_is_near(self.kinds[at], record.cells[at]) for at in self.value_columns)
+
+
+def _is_near(kind: Kind, cell: str) -> bool:
+    return is_mostly_digits(cell) and (kind != "date" or sum(map(str.isdigit, cell)) >= 4)
+
+
+def is_row_of_numbers(record: Record) -> bool:
+    """Whether the line is several numbers, whatever the delimiter between them."""
+    pieces = re.findall(r"[^\s,;|]+", record.text)
+    return len(pieces) > 1 and all(any_number(piece) is not None for piece in pieces)
 
 
 def usual_length(rows: Iterable[Record]) -> int:

@@ -11,7 +11,7 @@ from clsqfit.data.cells import Vocabulary
 from clsqfit.data.failures import reading
 from clsqfit.data.layout import find_layout, no_rows
 from clsqfit.data.objects import cell_text
-from clsqfit.data.records import Record, is_comment, trimmed
+from clsqfit.data.records import Form, Record, is_comment, trimmed
 from clsqfit.data.runs import best_run
 from clsqfit.data.table import Chunk, ReadOptions, folded
 from clsqfit.data.written import WrittenTable, chunk_of
@@ -34,9 +34,10 @@ class WorkbookTable(WrittenTable):
         with reading(origin, CalamineError):
             book = CalamineWorkbook.from_filelike(stream)
             for name in _sheets_to_try(book, options.sheet, origin):
-                self._grid = book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+                sheet = book.get_sheet_by_name(name, load_merged_cells=False)
+                self._grid = sheet.to_python(skip_empty_area=False)
                 head = list(islice(self._records((options.skip or 0) + 1), _HEAD_ROWS))
-                if run := best_run({_NO_DELIMITER: head}, vocabulary):
+                if run := best_run({_NO_DELIMITER: head}, wanted, vocabulary):
                     break
         if run is None:
             raise no_rows(head, origin)
@@ -56,7 +57,7 @@ class WorkbookTable(WrittenTable):
     def _records(self, first_line: int) -> Iterator[Record]:
         for line, row in enumerate(self._grid[first_line - 1 :], first_line):
             cells = list(map(self._text, row))
-            form = "comment" if cells and is_comment(cells[0], _NO_DELIMITER) else "plain"
+            form: Form = "comment" if cells and is_comment(cells[0], _NO_DELIMITER) else "plain"
             yield Record(line, cells, ", ".join(trimmed(cells)), form)
 
     def _text(self, value: object) -> str:
