@@ -13,7 +13,7 @@ from clsqfit.data.records import (
     trimmed,
 )
 from clsqfit.data.runs import Run
-from clsqfit.data.shape import Role, Shape
+from clsqfit.data.shape import Role, Shape, has_split_number
 from clsqfit.data.table import folded
 
 _UNIT = (
@@ -147,6 +147,9 @@ class HeaderSearch:
         if is_spaced(self._delimiter):
             # Any sentence splits at spaces, so the count must be that of some row.
             return count == width - 1 > 1 or any(len(row.cells) == count for row in self._rows)
+        if (count, width, self._delimiter) == (1, 2, ","):
+            # One name over `0,5` and `1,25` may head one column, which the layout then queries.
+            return loosely and all(has_split_number(row.cells, ",") for row in self._rows)
         return count >= min(2, width) and (loosely or count == width - 1 or len(names) == width)
 
     def _score(self, names: list[str]) -> tuple[int, bool]:

@@ -163,7 +163,8 @@ def _refuse_split_numbers(
         raise ClsqfitError(
             f"rows such as {quoted(long[0].text)} have more cells than the header has names,"
             f" so their numbers may be split at {delimiter!r}",
-            "Put such numbers in quotes, name every column, or give --delimiter.",
+            "Put such numbers in quotes or name every column; or give --delimiter or --decimal,"
+            " or --skip if the header is a title.",
             place._replace(line=long[0].line),
         )
 

@@ -22,6 +22,8 @@ _GAPS = {
 COMMENT_MARKS = "#%!"
 _SPREADSHEET_ERRORS = ("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#NULL!")
 _MOST_LINES_IN_A_CELL = 1000
+# Past so many, a search from each further quote would only make a hopeless file slow.
+_MOST_STRAY_QUOTES = 20
 
 csv.field_size_limit(max(csv.field_size_limit(), LINE_BYTES.most))
 
@@ -69,16 +71,16 @@ def split_records(
 
     `more` gives the lines that follow, should such a cell run past the last of these.
     """
-    at = 0
+    at = strays = 0
     while at < len(lines):
         text, start = lines[at], at
         form: Form = "plain"
         if is_comment(text, delimiter):
             form = "comment"
         elif '"' in text and _leaves_quote_open(text, delimiter):
-            end = _closing_line(lines, at, delimiter, more)
+            end = _closing_line(lines, at, delimiter, more) if strays < _MOST_STRAY_QUOTES else None
             if end is None:
-                form = "unclosed"
+                form, strays = "unclosed", strays + 1
             else:
                 form, text, at = "multiline", "\n".join(lines[at : end + 1]), end
         yield Record(first_line + start, split_line(text, delimiter), text, form)

@@ -149,6 +149,7 @@ def test_a_timestamp_among_spaces_is_one_cell():
         (PLAIN + "\na,b,c\n" + "1,2,3\n" * 9, None, "second table"),
         ("t,v\n" + ROWS + "\n" + PLAIN + ROWS, 5, "second table"),
         (PLAIN + "x;y\n1;2\n", 5, "second table"),
+        ("x\n0,5\n1\n1,25\n", 2, "split"),
         (PLAIN + "3;4\n", 5, "'3;4'"),
         ("n,x,y,z\na,1,2,3\nb,4,5,6\n7,8,9\n", 4, "shifted"),
         ("x,y\n1,2\npaused\n" + ROWS, 3, "'paused' is not a row"),
