@@ -99,10 +99,10 @@ class DoubleDouble:
         if np.ndim(exponent) or exponent % 1 or not 0 < abs(exponent) <= _LARGEST_EXACT_POWER:
             return DoubleDouble(self.hi ** np.asarray(exponent))
         if exponent < 0:
-            return 1.0 / self**-exponent
+            return 1.0 / self ** -int(exponent)
         if exponent == 1:
             return self
-        square = (self * self) ** (exponent // 2)
+        square = (self * self) ** (int(exponent) // 2)
         return square * self if exponent % 2 else square
 
     def __rpow__(self, base: Any) -> Any:
@@ -151,7 +151,8 @@ class DoubleDouble:
             rest = rest - on_grid
             sums.append(on_grid.sum(axis=-1))
             pivot = np.ldexp(pivot, headroom - 52)
-        return DoubleDouble(*_two_sum(*sums)) + (rest + self.lo).sum(axis=-1)
+        remainder: Floats = (rest + self.lo).sum(axis=-1)
+        return DoubleDouble(*_two_sum(*sums)) + remainder
 
     def rounded(self) -> Floats:
         nearest: Floats = self.hi + self.lo

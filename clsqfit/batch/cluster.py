@@ -98,4 +98,4 @@ def _same(rows: Rows) -> Rows:
 
 
 def _score(score: Callable[[Variant], Any], fields: dict[str, Any], rows: Rows) -> Any:
-    return score(Variant(**fields | {"rows": rows}))
+    return score(Variant(**fields)._replace(rows=rows))

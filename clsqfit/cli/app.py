@@ -4,6 +4,7 @@ import os
 import signal
 import sys
 from collections.abc import Callable
+from functools import partial
 from importlib import import_module
 from io import TextIOWrapper
 from typing import Annotated, Any, NoReturn
@@ -23,15 +24,16 @@ _COMMANDS = {
     "batch": "batch",
     "check": "batch",
 }
+_HELP = {"help_option_names": ["-h", "--help"]}
 _CLOSED_PIPE = 141  # as if killed by SIGPIPE
 _TRUTH_WORDS = ("true", "false", "yes", "no", "on", "off")
 
 
 class _Command(TyperCommand):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        for param in self.params:
+        for param in self.get_params(ctx):
             # Every value is text that we read ourselves; Typer would load pydantic to convert it.
-            param.process_value = lambda _, value: value  # type: ignore[method-assign, assignment]
+            param.process_value = partial(_unconverted, param)  # type: ignore[method-assign]
         switches = {name for p in self.params if p.metavar == "[true|false]" for name in p.opts}
         completed = [
             f"{word}=true" if word in switches and following.lower() not in _TRUTH_WORDS else word
@@ -41,6 +43,10 @@ class _Command(TyperCommand):
 
     def invoke(self, ctx: Any) -> NoReturn:
         raise typer.Exit(_status_of(lambda: super(_Command, self).invoke(ctx)))
+
+
+def _unconverted(param: Any, ctx: Any, value: object) -> object:
+    return param.callback(ctx, param, value) if param.callback else value
 
 
 def _status_of(command: Callable[[], int]) -> int:
@@ -90,11 +96,12 @@ def run(args: list[str]) -> None:
         no_args_is_help=True,
         pretty_exceptions_enable=False,
         rich_markup_mode="markdown",
-        context_settings={"help_option_names": ["-h", "--help"]},
+        context_settings=_HELP,
     )
-    app.callback(invoke_without_command=True)(_root)
-    for name in args[:1] if args and args[0] in _COMMANDS else _COMMANDS:
-        app.command(name, cls=_Command)(
-            getattr(import_module(f"clsqfit.cli.{_COMMANDS[name]}"), name)
-        )
-    app(args, prog_name="clsqfit")
+    chosen = args[:1] if args and args[0] in _COMMANDS else []
+    if not chosen:
+        app.callback(invoke_without_command=True)(_root)
+    for name in chosen or _COMMANDS:
+        command = getattr(import_module(f"clsqfit.cli.{_COMMANDS[name]}"), name)
+        app.command(name, cls=_Command, context_settings=_HELP)(command)
+    app(args[len(chosen) :], prog_name=" ".join(["clsqfit", *chosen]))

@@ -41,7 +41,7 @@ class Store(Generic[Item]):
         from tempfile import TemporaryFile
 
         file = TemporaryFile()  # noqa: SIM115  # it lives as long as the store
-        weakref.finalize(self, file.raw.close)  # type: ignore[attr-defined]
+        weakref.finalize(self, file.raw.close)
         return file
 
     def __len__(self) -> int:

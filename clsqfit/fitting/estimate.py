@@ -56,17 +56,23 @@ class _Reweighting:
     def run(self, current: Estimate, setting: float) -> Estimate:
         plain, z = current.problem, current.solution.z
         data, history = plain.data, _Extrapolation()
-        root_rows, scale, last_change = math.sqrt(data.rows), 0.0, math.inf
+        root_rows, scale, least, last_change = math.sqrt(data.rows), 0.0, 1e-300, math.inf
+        spread = 0.01 * float(np.linalg.norm(data.centred(data.target))) / root_rows
         for round_ in range(_MOST_ROUNDS):
             # On exact data the residuals are rounding, which must not count as scatter.
-            floor = 16 * EPS * float(column_norms(data.design) @ np.abs(z)) / root_rows + 1e-300
+            if round_ == _PATIENCE:  # the curve itself may be on its way to zero
+                self._median_residual(0 * z)
+                least = EPS * float(self.sizes.min(where=self.sizes > 0, initial=1e300))
+            floor = 16 * EPS * float(column_norms(data.design) @ np.abs(z)) / root_rows + least
             found = max(self._median_residual(z) / _MAD_OF_NORMAL, floor)
             scale = found if round_ < _PATIENCE else (scale + found) / 2
             reweighted = self.design.reduce(lambda part, _, scale=scale: self._factors(part, scale))  # type: ignore[misc]
             current = _least_squares(self.model, replace(plain, data=reweighted), setting)
             move = data.design @ (current.solution.z - z) / root_rows
             change = float(np.linalg.norm(move)) + abs(found - scale)
-            stalled = plain.intervals and last_change <= change <= _MESH_TOLERANCE * scale
+            stalled = plain.intervals and last_change <= change <= _MESH_TOLERANCE * (
+                scale + spread
+            )
             if change <= _TOLERANCE * scale + floor or stalled:
                 return current._replace(robust_scale=found)
             if change > min(_NEAR * scale, last_change) or round_ >= _PATIENCE:

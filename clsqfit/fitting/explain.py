@@ -28,7 +28,11 @@ def explain(failure: Unsolvable, model: Model, span: Floats | None = None) -> Cl
             f"the constraints need a radius above {failure.least:.6g}",
             "Use a larger radius, or drop a constraint.",
         )
-    return ClsqfitError(str(failure), "Try fewer terms, or a little --ridge or --smooth.", place)
+    return ClsqfitError(
+        str(failure),
+        "Try a spline or fewer terms, a little --ridge or --smooth, or = where a bound must bind.",
+        place,
+    )
 
 
 def _undetermined(model: Model, directions: Floats, place: Place) -> ClsqfitError:

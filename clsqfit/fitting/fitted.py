@@ -78,6 +78,7 @@ class Fitted:
         )
         self._loosened: dict[frozenset[int], Estimate | None] = {frozenset(): self.fit}
 
+    @np.errstate(all="ignore")
     def record(self, detail: Detail = Detail.ALL) -> Record:
         spec, rows = self.model.spec, self.model.rows
         if checks.mentions(spec.checks, "outliers"):

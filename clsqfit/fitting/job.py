@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
+import numpy as np
 from msgspec.structs import replace
 
 from clsqfit.data.binding import Binding, View, Wanted, bind
@@ -66,6 +67,7 @@ class Job:
             raise self.spec.origin.error("there is an origin, but x is not a date", "Remove it.")
         return selection.rows(table, chunks, self.clock if has_dates else Clock())
 
+    @np.errstate(all="ignore")  # what is not finite is found and named, not warned of
     def fit_rows(self, rows: Rows, binding: Binding, spread: Any = None) -> Fitted:
         found: list[Variant] = []
         for (name, model), x, terms in zip(

@@ -24,7 +24,7 @@ def _tukey_share(u: Floats) -> Floats:
 LOSSES = {
     "huber": Loss(
         weight=lambda u: _HUBER / np.maximum(np.abs(u), _HUBER),
-        slope=lambda u: 1.0 * (np.abs(u) <= _HUBER),
+        slope=lambda u: np.where(np.abs(u) <= _HUBER, 1.0, 0.0),
     ),
     "tukey": Loss(
         weight=lambda u: np.square(1 - _tukey_share(u)),

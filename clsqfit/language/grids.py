@@ -1,12 +1,18 @@
 """Several numbers written at once: [1, 2, 5], 1..8, geomspace(1e-4, 100, 25), linspace(0, 1, 5)."""
 
+from collections.abc import Callable
+
 import numpy as np
 
+from clsqfit.arrays import Floats
 from clsqfit.language.arithmetic import constant, whole_number
 from clsqfit.language.tree import Node, number
 from clsqfit.limits import CANDIDATES
 
-_SPACINGS = {"geomspace": np.geomspace, "linspace": np.linspace}
+_SPACINGS: dict[str, Callable[[float, float, int], Floats]] = {
+    "geomspace": np.geomspace,
+    "linspace": np.linspace,
+}
 
 
 def is_grid(node: Node) -> bool:

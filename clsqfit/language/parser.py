@@ -98,7 +98,7 @@ class _Parser:
         start, depth = self.token.start, self.depth
         left = self._operand()
         while (level := self._level()) > floor:
-            signs, args = [], [left]
+            signs, args = list[str](), [left]
             # Sums, comparisons, `and` and `or` run flat, so a long one is not a deep one.
             while not signs or (self._level() == level and level in (_OR, _AND, _COMPARE, _SUM)):
                 signs.append(self._take().text)

@@ -50,12 +50,17 @@ class Basis(Struct, frozen=True, dict=True, cache_hash=True):
         self.fill(out, {node: DoubleDouble(values) for node, values in inputs.items()}, order)
         return out.T
 
-    def magnitudes(self, inputs: Inputs, count: int, order: int = 0) -> Floats:
-        """Bounds on the rounding error of `design`, in units of machine epsilon."""
+    def magnitudes(
+        self, inputs: Inputs, count: int, order: int = 0, exact_x: bool = False
+    ) -> Floats:
+        """Bounds on the rounding error of `design`, in units of machine epsilon.
+
+        They include that of x itself, as for a number that was typed, unless `exact_x`.
+        """
         out = np.zeros((self.size, count))
         with np.errstate(all="ignore"):
             for block in self.blocks:
-                out[block.places] = block.magnitudes(inputs, order)
+                out[block.places] = block.magnitudes(inputs, order, exact_x)
         out[~np.isfinite(out)] = 0
         return out.T
 

@@ -47,11 +47,13 @@ class Block(Struct, frozen=True, dict=True, cache_hash=True, omit_defaults=True)
             parts.append(outer if factor == ONE else outer * evaluate(factor, inputs))
         return sum(parts[1:], parts[0]) if parts else 0.0
 
-    def magnitudes(self, inputs: Inputs, order: int) -> Any:
+    def magnitudes(self, inputs: Inputs, order: int, exact_x: bool) -> Any:
         """Bounds on the rounding error of `values`, in units of machine epsilon."""
         if self.family is None:
             return evaluate(magnitude(derivative(self.tree, order)), inputs)
-        shift = evaluate(magnitude(self.tree), inputs) + self.family.reach
+        shift = self.family.reach
+        if not (exact_x and self.tree == X):
+            shift += evaluate(magnitude(self.tree), inputs)
         return sum(
             evaluate(magnitude(factor), inputs)
             * (

@@ -1,6 +1,8 @@
 """Constraints, from what the user wrote to rows over a basis."""
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
@@ -8,6 +10,7 @@ import numpy as np
 
 from clsqfit.arrays import Floats, Ints
 from clsqfit.doubledouble import DoubleDouble
+from clsqfit.errors import ClsqfitError
 from clsqfit.language.arithmetic import constant
 from clsqfit.language.linear import LinearForm
 from clsqfit.language.tree import Node, walk
@@ -16,6 +19,7 @@ from clsqfit.model.smoothness import nudge
 from clsqfit.solver.relations import Interval, Relations
 
 _SENSES = {"=": 0, ">=": 1, "<=": -1}
+_JUMP = 1e-7
 
 
 class Link(NamedTuple):
@@ -141,21 +145,45 @@ def _grid(quantities: Quantities, constraint: Constraint, link: Link) -> tuple[F
         raise constraint.tree.error(
             f"the interval from {low:g} to {high:g} is empty", "Put its lower end first."
         )
-    breaks = quantities.breaks(link.difference, low, high, strict=True)
-    rule = quantities.panels(link.difference, breaks)
+    form = link.difference
+    breaks = quantities.breaks(form, low, high, strict=True)
+    if not link.sense and quantities.x_range:
+        with suppress(ClsqfitError):
+            return _points(quantities, constraint, form, _whole_pieces(quantities, form, low, high))
+    return _points(quantities, constraint, form, breaks)
+
+
+def _whole_pieces(quantities: Quantities, form: LinearForm, low: float, high: float) -> list[float]:
+    """A smooth piece that is zero on part of its length is zero on all, which is better posed."""
+    first, last = quantities.x_range or (low, high)
+    breaks = quantities.breaks(form, min(low, first), max(high, last), strict=False)
+    slack = 4 * float(nudge(max(abs(low), abs(high)), high - low))
+    return breaks[bisect_right(breaks, low + slack) - 1 : bisect_left(breaks, high - slack) + 1]
+
+
+def _points(
+    quantities: Quantities, constraint: Constraint, form: LinearForm, breaks: list[float]
+) -> tuple[Floats, Ints]:
+    """Points that include both ends of every piece, and the piece of each."""
+    rule = quantities.panels(form, breaks)
     if not rule.resolved:
         raise constraint.tree.error(
             "a term is unbounded or too wiggly over this interval",
             "Narrow the interval with `on [lo, hi]`, or change the term.",
         )
-    # A derivative may jump at a corner, so each side gets a point of its own. So does an end
-    # of the interval that lies on one.
-    edges = np.array(breaks)
-    step = nudge(edges, high - low)
-    wider = quantities.breaks(link.difference, low - 16 * step[0], high + 16 * step[-1], False)
-    step[0] *= bool(np.abs(np.array(wider) - low).min() <= 2 * step[0])
-    step[-1] *= bool(np.abs(np.array(wider) - high).min() <= 2 * step[-1])
-    sides = np.concatenate([(edges + step)[:-1], (edges - step)[1:]])
-    quantities.rows(link.difference, edges[[0, -1]])  # a derivative must exist at the ends too
-    grid = np.unique(np.concatenate([rule.nodes, sides]))
-    return grid, np.searchsorted(edges[1:-1], grid)
+    edges, count = np.array(breaks), len(breaks) - 1
+    step = nudge(edges, breaks[-1] - breaks[0])
+    ends = np.concatenate([edges[:-1], edges[1:]])
+    inward = np.concatenate([step[:-1], -step[1:]])
+    # Where the rows jump at a corner, a piece ends a hair short of it.
+    at_end, near, further = (
+        np.column_stack(quantities.rows(form, ends + k * inward)[:2]) for k in range(3)
+    )
+    leap, drift = np.abs(at_end - near).max(axis=1), np.abs(near - further).max(axis=1)
+    jumps = leap > _JUMP * np.abs(near).max() + 4 * drift
+    grid = np.concatenate([ends + jumps * inward, rule.nodes])
+    pieces = np.concatenate(
+        [np.tile(np.arange(count), 2), np.searchsorted(edges[1:-1], rule.nodes)]
+    )
+    order = np.lexsort((grid, pieces))
+    return grid[order], pieces[order]

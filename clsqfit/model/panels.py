@@ -15,7 +15,7 @@ from clsqfit.arrays import EPS, Floats
 _NODES = 20
 _TAIL = 3  # trailing Legendre coefficients, which must have died away
 _TOLERANCE = 1e-13
-_USABLE = 1e-6
+_USABLE = 1e-4
 _MOST_HALVINGS = 200
 _MOST_CELLS = 2**26
 

@@ -158,7 +158,9 @@ class Quantities:
                 f"at x = {x[where]:.10g}",
                 "Move the point or the interval, or change the term.",
             )
-        return Linear(rows, np.zeros(1), EPS * self.basis.magnitudes(inputs, len(x), order))
+        return Linear(
+            rows, np.zeros(1), EPS * self.basis.magnitudes(inputs, len(x), order, point == X)
+        )
 
     def _integral(self, node: Node) -> Linear:
         if not node.args:
@@ -173,7 +175,8 @@ class Quantities:
             raise node.error("this integral does not converge", "Keep its interval clear of poles.")
         weights, inner = np.copysign(rule.weights, high - low), self.rows(form, rule.nodes)
         total = DoubleDouble(weights[None]) if self.precise else weights[None]
-        noise = rule.weights[None] @ (inner.noise + 64 * EPS * np.abs(inner.rows))
+        jitter = 64 + max(abs(low), abs(high)) * len(rule.edges) / abs(high - low)  # of the nodes
+        noise = rule.weights[None] @ (inner.noise + EPS * jitter * np.abs(inner.rows))
         return Linear(total @ inner.rows, weights[None] @ inner.offset, noise)
 
     def _curve_parts(self, form: LinearForm) -> Iterator[tuple[Node, int]]:

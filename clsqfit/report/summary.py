@@ -162,7 +162,7 @@ def _binding(constraint: ConstraintResult) -> str:
 def _cross_validation(cv: CrossValidation, most: int) -> Iterator[Table | str]:
     method = {"loo": "Leave-one-out", "gcv": "Generalized"}.get(str(cv.folds), f"{cv.folds}-fold")
     split = f"{cv.split} split, " if cv.split else ""
-    spread = "" if cv.chosen.std_error is None else f" ± {cv.chosen.std_error:.2g}"
+    spread = "" if cv.chosen.std_error is None else f" ± {cv.chosen.std_error:.3g}"
     verdict = (
         f"{method} cross-validation ({split}{cv.loss} loss): error {cell(cv.chosen.error)}{spread}"
     )

@@ -9,7 +9,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from clsqfit.arrays import EPS, Floats
-from clsqfit.solver.failures import NotConverged, Undetermined
+from clsqfit.solver.failures import Conflict, NotConverged, Undetermined
 from clsqfit.solver.least_distance import LeastDistance
 from clsqfit.solver.linear import solve_on
 from clsqfit.solver.mesh import Mesh
@@ -20,9 +20,10 @@ from clsqfit.solver.relations import Relations
 # Violations, as shares of the size of what is bounded.
 _AIM = 1e-12
 _ALLOWED = 2e-9
-_GAP = 1e-7  # of the cost of the inequalities
+_GAP = 1e-5  # of the cost of the inequalities
 _FAINT = 1e-13  # of the natural strength: a penalty that only breaks ties
 _IDLE = 1e-9  # of the data's pull: a multiplier that only such a penalty explains
+_WILD = 1e3
 _MOST_ROUNDS = 60
 _MOST_CELLS = 2**25
 
@@ -43,11 +44,13 @@ def solve_with_inequalities(problem: Problem) -> Solution:
     every = Relations.joined([problem.equalities, binding], len(start))
     plane = plane_of(every, problem.sizes, problem.span, lenient=True)
     z, final_root = solve_on(problem, plane)
-    slack, (_, allowed) = search.slack(z), search.tolerances(z)
-    if (slack < -allowed).any() or any(len(m.doubtful(slack, allowed)) for m in search.meshes):
+    if not search.is_feasible(z):  # nearly dependent rows can make the fresh solve the worse one
+        z = search.z
+    if not search.is_feasible(z):
         raise NotConverged("the solution found does not meet the constraints closely enough")
     _verify_optimal(relaxed, z - start, search.distance.dual_bound())
-    contacts = tuple(mesh.contact(force, slack <= allowed) for mesh in search.meshes)
+    tight = search.slack(z) <= search.tolerances(z)[1]
+    contacts = tuple(mesh.contact(force, tight) for mesh in search.meshes)
     return Solution(z, final_root, plane, binding, problem.strength, contacts)
 
 
@@ -79,6 +82,7 @@ class _Search:
 
     def __init__(self, problem: Problem, start: Floats, root: Floats) -> None:
         self.start, self.root, self.sizes = start, root, problem.sizes
+        self.data_size = float(np.linalg.norm(problem.data.target))
         self.distance = LeastDistance(root.shape[1])
         self.rows = Relations.joined([], len(start))
         self.meshes: list[Mesh] = []
@@ -88,9 +92,14 @@ class _Search:
             self._add(interval.on_grid)
 
     def run(self) -> None:
+        ceiling = 0.0
         for _ in range(_MOST_ROUNDS):
             aim, allowed = self.tolerances(self.z)
             self.distance.solve(aim, allowed)
+            # An infeasible interval can be dodged between any points, but by ever wilder curves.
+            ceiling = ceiling or _WILD * (float(np.linalg.norm(self.distance.w)) + self.data_size)
+            if np.linalg.norm(self.distance.w) > ceiling > 0:
+                raise Conflict
             slack, count = self.slack(self.z), len(self.rows.values)
             tighter, _ = self.tolerances(self.z)
             for mesh in self.meshes:
@@ -109,6 +118,11 @@ class _Search:
     def slack(self, z: Floats) -> Floats:
         return self.rows.rows @ z - self.rows.values
 
+    def is_feasible(self, z: Floats) -> bool:
+        slack, (_, allowed) = self.slack(z), self.tolerances(z)
+        between = any(len(mesh.doubtful(slack, allowed)) for mesh in self.meshes)
+        return bool((slack >= -allowed).all()) and not between
+
     def tolerances(self, z: Floats) -> tuple[Floats, Floats]:
         """The violation aimed for and the one allowed, for each row."""
         rows, values = self.rows.rows, self.rows.values
@@ -118,7 +132,7 @@ class _Search:
         # A coefficient that is zero still carries the rounding of its larger neighbours.
         reach = (np.abs(z) + np.abs(self.start)) @ self.sizes / self.sizes
         rounding = EPS * (np.abs(rows) @ reach + np.abs(values))
-        return _AIM * size + 8 * rounding, _ALLOWED * size + 1024 * rounding
+        return _AIM * size + 8 * rounding, _ALLOWED * size + 256 * rounding
 
     def _add(self, more: Relations) -> None:
         spread = (more.noise + EPS * np.abs(more.rows)) @ np.linalg.norm(self.root, axis=1)

@@ -39,15 +39,15 @@ class LeastDistance:
 
     def solve(self, aim: Floats, allowed: Floats) -> None:
         """Meet each row to within `aim`, or within `allowed` where the others let it no nearer."""
-        wanted = self._bounds - aim / self._lengths
+        wanted, allowed = self._bounds - aim / self._lengths, allowed / self._lengths
         for _ in range(_STEPS_PER_UNKNOWN * (len(self.w) + 10)):
             shortfall = wanted - self._normals @ self.w
             shortfall[self.active] = 0
             row = int(shortfall.argmax())
-            if shortfall[row] <= 0:
+            if shortfall[row] <= 16 * EPS * math.sqrt(self.w @ self.w):
                 return
-            if not self._enforce(row, allowed[row] / self._lengths[row]):
-                wanted[row] = self._bounds[row] - allowed[row] / self._lengths[row]
+            if not self._enforce(row, allowed):
+                wanted[row] = self._bounds[row] - allowed[row]
         raise NotConverged("the search for the binding constraints did not settle")
 
     def dual_bound(self) -> float:
@@ -60,7 +60,7 @@ class LeastDistance:
         """The active rows' multipliers, for rows as they were given."""
         return self._multipliers / self._lengths[self.active]
 
-    def _enforce(self, row: int, allowed: float) -> bool:
+    def _enforce(self, row: int, allowed: Floats) -> bool:
         """Move until the row binds, dropping rows that stop pulling. False if it is let be."""
         normal, multiplier = self._normals[row], 0.0
         while True:
@@ -74,14 +74,16 @@ class LeastDistance:
             length = math.sqrt(outside @ outside)
             shortfall = self._bounds[row] - normal @ self.w
             dependent = length <= self._noise[row] + np.abs(shares) @ self._noise[self.active]
-            if dependent and not multiplier and shortfall <= allowed:
+            if dependent and not multiplier and shortfall <= allowed[row]:
                 return False
             full = math.inf if dependent else shortfall / length**2
             blocking = np.flatnonzero(shares > 16 * EPS * np.abs(shares).max(initial=0))
             room = self._multipliers[blocking] / shares[blocking]
             step = min(full, room.min(initial=math.inf))
             if step == math.inf:
-                raise Conflict
+                if shortfall > allowed[row] + np.abs(shares) @ allowed[self.active]:
+                    raise Conflict
+                raise NotConverged("the constraints leave the curve no room, to rounding")
             if not dependent:
                 self.w += step * outside
             self._multipliers -= step * shares

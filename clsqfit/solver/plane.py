@@ -89,7 +89,8 @@ class _Elimination:
         noise: Floats = self.noise[row] + mixed[mixed > 0] @ self.noise[pivots[mixed > 0]]
         # Error in an eliminated entry is error in the multiple of the pivot row taken away.
         leak = noise[self.pivot_columns[: self.rank]]
-        return noise + leak[leak > 0] @ np.abs(self.work[pivots[leak > 0], :edge])
+        noise += leak[leak > 0] @ np.abs(self.work[pivots[leak > 0], :edge])
+        return noise
 
     def _pivot(self, row: int, column: int) -> None:
         work, edge = self.work, self.width + 1

@@ -35,7 +35,7 @@ class Reduced(NamedTuple):
     @property
     def is_whole(self) -> bool:
         """Whether the matrix is still the rows themselves."""
-        return self.rows <= self.matrix.shape[1]
+        return self.rows <= len(self.matrix.T)
 
     @property
     def weight(self) -> float:
@@ -54,7 +54,7 @@ class Reduced(NamedTuple):
 
 
 def triangle(matrix: Floats) -> Floats:
-    return np.linalg.qr(matrix, mode="r")
+    return np.asarray(np.linalg.qr(matrix, mode="r"))
 
 
 def heavy_first(matrix: Floats) -> Floats:
@@ -103,7 +103,7 @@ def upper_inverse(upper: Floats) -> Floats:
     """The inverse of a triangle, by halves: a general inverse does several times the work."""
     size = len(upper)
     if size <= _DIRECT_INVERSE:
-        return np.linalg.inv(upper)
+        return np.asarray(np.linalg.inv(upper))
     top, bottom = slice(size // 2), slice(size // 2, size)
     inverse = np.zeros_like(upper)
     inverse[top, top] = upper_inverse(upper[top, top])
@@ -115,7 +115,8 @@ def upper_inverse(upper: Floats) -> Floats:
 def column_norms(matrix: Floats) -> Floats:
     """Euclidean norms that neither overflow nor underflow."""
     if matrix.size <= _MERGE_CELLS:
-        return np.asarray(np.hypot.reduce(matrix, axis=0, initial=0.0))
+        with np.errstate(over="ignore"):
+            return np.asarray(np.hypot.reduce(matrix, axis=0, initial=0.0))
     largest = np.abs(matrix).max(axis=0)
     scaled = matrix / np.where(largest > 0, largest, 1.0)
     return np.asarray(largest * np.sqrt(np.einsum("ij,ij->j", scaled, scaled)))

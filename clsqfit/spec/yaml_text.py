@@ -63,6 +63,8 @@ def _hidden(text: str) -> str:
 def _syntax_error(error: yaml.MarkedYAMLError, text: str, origin: str) -> ClsqfitError:
     mark, lines = error.problem_mark, text.split("\n")
     number, column = (min(mark.line, len(lines) - 1), mark.column) if mark else (0, 0)
+    if "nesting" in (error.problem or ""):  # the parser looked ahead, and met its own limit first
+        NESTING.enforce(len(text), "this spec", Place(origin, number + 1))
     remedy = "Line up the keys, put a space after each - and :, and quote text that has signs."
     if "\t" in lines[number]:
         remedy = "Indent with spaces, not tabs."

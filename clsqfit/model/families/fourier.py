@@ -53,12 +53,16 @@ def _columns(request: Request) -> list[Column]:
     COEFFICIENTS.enforce(2 * harmonics + 1, "this basis", request.call.place)
     period = request.required("period", example)
     family = Fourier(harmonics, positive_number(period, "the period"))
-    cycles = bracketed(request.of, PRODUCT)
-    cycles += "" if family.period == 1 else f"/{bracketed(period)}"
-    labels = (
-        f"{wave}({2 * k + 2}*pi*{cycles})" for k in range(harmonics) for wave in ("sin", "cos")
-    )
+    angles = (_angle(k, period, family.period, request.of) for k in range(1, harmonics + 1))
+    labels = (f"{wave}({angle})" for angle in angles for wave in ("sin", "cos"))
     return [CONSTANT, *(Column(label, request.of, i, family) for i, label in enumerate(labels))]
+
+
+def _angle(harmonic: int, period: Node, length: float, of: Node) -> str:
+    variable, rate = bracketed(of, PRODUCT), math.tau * harmonic / length
+    if abs(rate - round(rate, 3)) < 1e-14 * rate:  # a period such as 4*pi
+        return f"{round(rate, 3):g}*{variable}".removeprefix("1*")
+    return f"{2 * harmonic}*pi*{variable}" + ("" if length == 1 else f"/{bracketed(period)}")
 
 
 FOURIER = Maker(("harmonics", "period"), _columns)

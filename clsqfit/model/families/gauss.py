@@ -42,6 +42,10 @@ class Gauss(Family, frozen=True, dict=True):
             bells, below = -rate * (distance * bells + k * rate / 2 * below), bells
         return bells
 
+    @property
+    def reach(self) -> float:
+        return self.width
+
     def series(self, v: Node, weights: Floats) -> list[Node]:
         rate, two = number(-0.5 / self.width**2), number(2)
         return [

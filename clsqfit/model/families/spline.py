@@ -30,6 +30,10 @@ class Spline(Family, frozen=True, dict=True):
         return np.pad(self.knots, self.degree, mode="edge")
 
     @property
+    def reach(self) -> float:
+        return (self.knots[-1] - self.knots[0]) / len(self.knots)
+
+    @property
     def breaks(self) -> tuple[float, ...]:
         return self.knots
 

@@ -107,7 +107,10 @@ def _curve(axes: Axes, cv: CrossValidation, key: str, name: str) -> None:
     if _is_wide(errors, 20):
         least = np.nanmin(errors)
         axes.set_yscale("log")
-        axes.set_ylim(least / 2, min(2 * np.nanmax(errors), 1e4 * least))
+        # The minimum is what matters, so a steep rise may leave the picture.
+        axes.set_ylim(
+            least / 1.5, max(20 * least, 1.5 * np.sort(errors)[np.isfinite(errors).sum() // 2])
+        )
         _plain_log_ticks(axes.yaxis, float(np.ptp(np.log10(axes.get_ylim()))))
     if (out := np.isnan(errors)).any():
         top = axes.get_xaxis_transform()

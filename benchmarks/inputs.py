@@ -1,0 +1,99 @@
+"""Seeded input files for the benchmarks: inputs.py NAME writes KIND-ROWS.csv or a folder."""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+import polars
+from peers.six_terms import design
+
+random = np.random.default_rng(0)
+_PART = 5_000_000
+
+
+def six(rows):
+    x = random.uniform(0, 5, rows)
+    return polars.DataFrame(
+        {"x": x, "y": design(x) @ [5, 0.1, -4, 2, -20, 0.1] + random.normal(size=rows)}
+    )
+
+
+def spoiled(rows):
+    return six(rows).with_columns(y=polars.col("y") + 20 * (random.random(rows) < 0.05))
+
+
+def sinc(rows):
+    x = random.uniform(-3, 3, rows)
+    return polars.DataFrame({"x": x, "y": np.sinc(x) + 0.1 * x + random.normal(0, 0.2, rows)})
+
+
+def step(rows):
+    x = random.uniform(0, 10, rows)
+    return polars.DataFrame({"x": x, "y": np.tanh(2 * (x - 5)) + random.normal(0, 0.3, rows)})
+
+
+def folded(rows):
+    return step(rows).with_columns(fold=np.arange(rows) % 5)
+
+
+def grouped(rows):
+    return six(rows).with_columns(unit=np.arange(rows) // 200)
+
+
+def wide(rows, columns=500):
+    table = random.normal(size=(rows, 20)) @ random.normal(size=(20, columns)) + random.normal(
+        size=(rows, columns)
+    )
+    return polars.DataFrame(table, [f"c{j}" for j in range(1, columns + 1)]).with_columns(
+        y=table @ random.normal(size=columns) + random.normal(size=rows)
+    )
+
+
+def text(frame, **options):
+    return frame.write_csv(float_precision=6, **options)
+
+
+def dated(rows):
+    times = np.datetime64("2024-01-01", "ms") + np.arange(rows) * (432_000_000 // rows)
+    return text(six(rows).sort("x").with_columns(x=times), datetime_format="%Y-%m-%dT%H:%M:%S%.3f")
+
+
+def gappy(rows):
+    frame = six(rows)
+    return text(
+        frame.with_columns(y=frame["y"].scatter(np.flatnonzero(random.random(rows) < 0.01), None))
+    )
+
+
+FORMS = {
+    "semicolons": lambda rows: text(six(rows), separator=";", decimal_comma=True),
+    "quoted": lambda rows: text(six(rows), quote_style="always"),
+    "framed": lambda rows: f"Bench run\nOperator,7\n\n{text(six(rows))}\nEnd of data\n",
+    "gappy": gappy,
+    "aligned": lambda rows: (
+        f"{'x':>12}{'y':>14}\n" + "".join(f"{x:12.6f}{y:14.6f}\n" for x, y in six(rows).rows())
+    ),
+    "dated": dated,
+}
+
+
+def write(path):
+    kind, count = path.stem.split("-")
+    draft, count = path.with_name("draft"), int(count)
+    if kind == "files":
+        draft.mkdir()
+        for number in range(count):
+            (draft / f"{number:05}.csv").write_text(text(six(200)))
+    elif kind in FORMS:
+        draft.write_text(FORMS[kind](count))
+    else:
+        with draft.open("w") as file:
+            for first in range(0, count, _PART):
+                file.write(
+                    text(globals()[kind](min(_PART, count - first)), include_header=not first)
+                )
+    draft.rename(path)
+
+
+if __name__ == "__main__":
+    write(Path(sys.argv[1]))

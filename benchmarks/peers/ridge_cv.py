@@ -1,0 +1,18 @@
+"""scikit-learn's RidgeCV for each width. It leaves one row out, which is its quickest mode."""
+
+import json
+import sys
+
+import numpy as np
+import pandas as pd
+from sklearn.linear_model import RidgeCV
+
+x, y = pd.read_csv(sys.argv[1]).to_numpy().T
+centers = np.linspace(x.min(), x.max(), int(sys.argv[3])) if sys.argv[3:] else np.unique(x)
+scores = []
+for width in json.loads(sys.argv[2]):
+    kernels = np.exp(-((x[:, None] - centers) ** 2) / (2 * width**2))
+    scores.append(
+        -RidgeCV(np.geomspace(1e-4, 100, 25), fit_intercept=False).fit(kernels, y).best_score_
+    )
+print([float(min(scores))])

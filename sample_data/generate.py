@@ -1,0 +1,80 @@
+"""Write the sample tables. They are synthetic, and seeded, so this always gives the same files."""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+
+
+def gavin(random):
+    """The true coefficients, the x values and the unit noise are those of Gavin's example."""
+    x = np.linspace(0, 5, 51)
+    terms = [x**0, x, np.sin(np.pi * x), np.cos(np.pi * x), np.exp(-x), x**2.5]
+    return {"x": x, "y": np.dot([5, 0.1, -4, 2, -20, 0.1], terms) + random.normal(0, 1, len(x))}
+
+
+def sinc(random):
+    x = np.linspace(-3, 3, 50)
+    return {"x": x, "y": np.sinc(x) + 0.1 * x + random.normal(0, 0.2, len(x))}
+
+
+def calibration(random):
+    """A sensor that saturates, with a dead zone at the bottom."""
+    pressure = np.linspace(0, 10, 45)
+    volts = 5 / (1 + np.exp(-1.6 * (pressure - 5)))
+    return {"pressure": pressure, "volts": volts + random.normal(0, 0.18, len(pressure))}
+
+
+def turbine(random):
+    wind = np.sort(random.uniform(0, 20, 160))
+    power = 1500 * (lambda u: u * u * (3 - 2 * u))(np.clip((wind - 3) / 10, 0, 1))
+    return {"wind": wind, "power": power + random.normal(0, 45, len(wind))}
+
+
+def mixture(random):
+    """A spectrum of 60% quartz, 40% calcite and no clay."""
+    wavelength = np.linspace(400, 700, 61)
+    peaks = {"quartz": (480, 35), "calcite": (590, 45), "clay": (550, 70)}
+    pure = {name: np.exp(-0.5 * ((wavelength - c) / w) ** 2) for name, (c, w) in peaks.items()}
+    sample = 0.6 * pure["quartz"] + 0.4 * pure["calcite"] + random.normal(0, 0.03, len(wavelength))
+    return {"wavelength": wavelength, **pure, "sample": sample}
+
+
+def spikes(random):
+    load = np.linspace(0, 10, 60)
+    strain = 0.8 * load + 0.05 * load**2 + random.normal(0, 0.25, len(load))
+    strain[[17, 38, 44, 51]] += [4, -5, -6.5, -5.5]
+    return {"load": load, "strain": strain}
+
+
+def gauge(random, gain=1.0, glitch=0.0):
+    reference = np.linspace(0, 10, 40)
+    reading = 0.02 + gain * reference + random.normal(0, 0.03, len(reference))
+    reading[22] += glitch
+    return {"reference": reference, "reading": reading}
+
+
+TABLES = {
+    "gavin.csv": (gavin, 1),
+    "sinc.csv": (sinc, 2),
+    "calibration.csv": (calibration, 3),
+    "turbine.csv": (turbine, 4),
+    "mixture.csv": (mixture, 6),
+    "spikes.csv": (spikes, 7),
+    "gauges/a.csv": (gauge, 8),
+    "gauges/b.csv": (gauge, 9),
+    "gauges/drifted.csv": (lambda random: gauge(random, gain=1.07), 10),
+    "gauges/glitch.csv": (lambda random: gauge(random, glitch=0.6), 11),
+}
+
+
+def main(folder):
+    for name, (make, seed) in TABLES.items():
+        columns = make(np.random.RandomState(seed))
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        rows = np.column_stack(list(columns.values()))
+        np.savetxt(folder / name, rows, "%.6g", ",", header=",".join(columns), comments="")
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]) if sys.argv[1:] else Path(__file__).parent)
