@@ -1,7 +1,7 @@
 """clsqfit from Python, on the same code as the command."""
 
 from collections.abc import Mapping
-from functools import cached_property
+from functools import cached_property, lru_cache
 from os import PathLike, fspath
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -53,8 +53,18 @@ def fit(
         if value is not None
     )
     earlier = baseline if isinstance(baseline, Fit | None) else load(baseline)
-    job = Job(load_spec(spec, Entry(Source(""), pairs=pairs)), earlier.record if earlier else None)
+    given = Entry(Source(""), pairs=pairs)
+    if spec is None and earlier is None:
+        job = _job_of(given)
+    else:
+        job = Job(load_spec(spec, given), earlier.record if earlier else None)
     return Fit(job.fit(data), [each for each in (data, spec) if isinstance(each, str | PathLike)])
+
+
+@lru_cache(maxsize=8)
+def _job_of(given: Entry) -> Job:
+    """Keywords are parsed once, however often a loop gives them."""
+    return Job(load_spec(None, given))
 
 
 def load(path: str | PathLike[str]) -> "Fit":

@@ -4,7 +4,7 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar, copy_context
 from functools import cache
 from itertools import chain, islice
@@ -12,6 +12,8 @@ from typing import Any, TypeVar
 
 Item = TypeVar("Item")
 Answer = TypeVar("Answer")
+
+_WIDE = 400
 
 _allowed: ContextVar[int | None] = ContextVar("threads", default=None)
 _worker = threading.local()
@@ -49,14 +51,30 @@ def blas_threads(count: int) -> AbstractContextManager[object]:
     return limit
 
 
+def blas_for(width: int) -> AbstractContextManager[object]:
+    """BLAS's own threads for one factorisation that is wide enough to use them."""
+    return blas_threads(thread_count()) if width >= _WIDE and thread_count() > 1 else nullcontext()
+
+
 def ordered_map(function: Callable[[Item], Answer], items: Iterable[Item]) -> Iterator[Answer]:
     """`map` on threads. It reads only a few items ahead, so memory stays bounded."""
     items = iter(items)
     head = list(islice(items, 2))
     count = thread_count() if len(head) > 1 else 1
     items = chain(iter(head), items)
+    if len(head) > 1:
+        _keep_freed_memory()
     del head
     return map(function, items) if count == 1 else _threaded_map(function, items, count)
+
+
+@cache
+def _keep_freed_memory() -> None:
+    """Stop glibc from returning each item's arrays to the system, only to fault them in again.
+
+    It keeps as much as the largest block yet freed, up to 32 MiB. This one is never touched.
+    """
+    bytes(31 * 2**20)
 
 
 def _threaded_map(

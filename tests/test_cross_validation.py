@@ -48,7 +48,7 @@ SETUPS = [
     ("ridge", [0, 0.1, 1], {"basis": "1, x, x == 5"}),
     ("smooth", [1e-5, 0.1, 1e4], {"basis": "spline(8)"}),
     ("smooth", [1e-2, 1], {"basis": "spline(4)", "constraints": "y' <= 0 on [2, 4]"}),
-    ("radius", [0.1, 0.5, 99], {"basis": "poly(4)", "constraints": "y(0) = 0"}),
+    ("radius", [0.1, 0.5, 99], {"basis": "poly(4)", "constraints": "y(0) = 0.1"}),
     ("ridge", [0.1, 1, 9], {"basis": "poly(4)", "subspace": "components(2)"}),
     ("ridge", [0.1, 9], {"basis": "poly(2)", "robust": "huber", "weights": "w"}),
 ]

@@ -4,6 +4,8 @@ import logging
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+import numpy as np
+
 from clsqfit import threads
 from clsqfit.batch.pools import Promise
 from clsqfit.batch.task import Task, Worker
@@ -85,7 +87,8 @@ class _Call:
         self.function, self.args, self.__name__ = function, args, "clsqfit"
 
     def __call__(self, *more: Any) -> Any:
-        with threads.limited_to(1):  # Dask already runs a task on each core
+        # Dask already runs a task on each core.
+        with threads.limited_to(1), np.errstate(all="ignore"):
             return self.function(*self.args, *more)
 
 

@@ -36,11 +36,14 @@ def read_groups(
         selections = [job.select(HeldTable(table, kinds, [])) for job in jobs]
         values = sorted({i for each in selections for i in each.value_positions})
         texts = sorted({i for each in selections for i in each.text_positions})
-        chunks = list(table.chunks(values, sorted({*texts, *keys})))
-    if not keys or not chunks:
+        labels: dict[str, int] = {}
+        chunks, parts = [], []
+        for chunk in table.chunks(values, sorted({*texts, *keys})):
+            parts += [label_codes(_labels(chunk, keys), labels)] if keys else []
+            chunks.append(chunk._replace(texts={i: chunk.texts[i] for i in texts}))
+    if not parts:
         return {None: HeldTable(table, kinds, chunks)}
-    labels: dict[str, int] = {}
-    codes = np.concatenate([label_codes(_labels(chunk, keys), labels) for chunk in chunks])
+    codes = np.concatenate(parts)
     order = np.argsort(codes, kind="stable")
     lines = np.concatenate([chunk.lines for chunk in chunks])[order]
     numbers = {i: np.concatenate([chunk.values[i] for chunk in chunks])[order] for i in values}

@@ -1,5 +1,6 @@
 """The rows of one fit, kept in blocks so that every later pass can walk them again."""
 
+import math
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, TypeVar
 
@@ -18,6 +19,8 @@ from clsqfit.limits import COEFFICIENTS
 from clsqfit.threads import ordered_map
 
 Answer = TypeVar("Answer")
+
+_TINY_SHARE = 0.02
 
 
 class RowBlock(NamedTuple):
@@ -72,9 +75,11 @@ class Rows(Struct, frozen=True):
     x_range: tuple[float, float] | None = None  # if the user gave one
 
     def seen_with(self, x: Node | None, x_range: tuple[float, float] | None) -> "Rows":
-        rows = replace(self, x=x, x_range=x_range)
-        extents = self.extents | ({X: self.extents[x]} if x else {})
-        return replace(rows, extents=extents, sample=rows.block_of(self.sample))
+        if x is None:
+            return self
+        sample = self.sample._replace(inputs=self.sample.inputs | {X: self.sample.inputs[x]})
+        extents = self.extents | {X: self.extents[x]}
+        return replace(self, x=x, x_range=x_range, extents=extents, sample=sample)
 
     def block_of(self, stored: RowBlock) -> RowBlock:
         if self.x is None:
@@ -101,7 +106,7 @@ class Rows(Struct, frozen=True):
         values = evaluate(of, {X: np.linspace(*self.x_range, 1025)})
         return _ends(values) if np.isfinite(values).all() else self.extent(of)
 
-    def distinct(self, of: Node) -> Floats:
+    def distinct(self, of: Node) -> tuple[float, ...]:
         """The distinct values; once they are too many for a basis, only some of them."""
         found = np.empty(0)
         for values in self.map(lambda block: self._values(of, block)):
@@ -109,10 +114,18 @@ class Rows(Struct, frozen=True):
             found = found[np.diff(found, prepend=-np.inf) > 0]
             if len(found) > COEFFICIENTS.most:
                 break
-        return found
+        return tuple(found.tolist())
 
-    def sampled(self, of: Node) -> Floats:
-        return self._values(of, self.sample)
+    def envelope(self, of: Node, bits: int = 6) -> tuple[float, float]:
+        low, high = self.extent(of)
+        step = 2.0 ** (math.frexp(high / 2 - low / 2)[1] - bits)
+        if not (low < high and step):
+            return low, high
+        return math.floor(low / step) * step, math.ceil(high / step) * step
+
+    def spans_decades(self, of: Node) -> bool:
+        sizes = np.abs(self._values(of, self.sample))
+        return 2 * int(np.count_nonzero(sizes < _TINY_SHARE * sizes.max())) > len(sizes)
 
     def _values(self, of: Node, block: RowBlock) -> Floats:
         if not variables([of]):

@@ -29,7 +29,7 @@ class Audit:
 
     def results(self) -> list[ConstraintResult]:
         links: list[dict[int, Imposed]] = [{} for _ in self.model.constraints]
-        for owner, each in enumerate(self.model.imposed):
+        for owner, each in enumerate(self.model.blueprint.imposed):
             links[each.constraint][owner] = each
         return [self._result(position, own) for position, own in enumerate(links)]
 

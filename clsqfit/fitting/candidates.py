@@ -10,14 +10,21 @@ from msgspec.structs import replace
 
 from clsqfit.data.rows import Rows
 from clsqfit.fitting.model import penalty_kind
-from clsqfit.language.arithmetic import constant, positive_number
+from clsqfit.language.arithmetic import checked, constant, positive_number
 from clsqfit.language.grids import grid_values, is_grid
 from clsqfit.language.source import NOWHERE
 from clsqfit.language.tree import Node, number, rewrite, walk
 from clsqfit.limits import CANDIDATES
 from clsqfit.model.families import MAKERS
 from clsqfit.model.subspaces import check_subspace
-from clsqfit.model.terms import argument_names, family_request, is_family, takes_list, unnamed
+from clsqfit.model.terms import (
+    FAMILY_NAMES,
+    argument_names,
+    family_request,
+    is_family,
+    takes_list,
+    unnamed,
+)
 from clsqfit.result.record import Parameters
 from clsqfit.spec.keys import Spec
 
@@ -71,7 +78,10 @@ def variants(spec: Spec, rows: Rows, parameters: Parameters) -> Iterator[Variant
         subspaces = [({call.name: _shown(k)}, replace(call, args=(k,))) for k in grid_values(size)]
     shares_basis = spec.subspace is not None and spec.subspace.name == "components"
     setting = _setting(spec)
-    settings, key = _settings(spec), penalty_kind(spec) if setting and _varies(setting) else None
+    settings, key = (
+        penalty_settings(spec),
+        penalty_kind(spec) if setting and _varies(setting) else None,
+    )
     for choice in product(*(_values(axis, axes, rows) for axis in axes)):
         shown = parameters | {axis.key: _shown(v) for axis, v in zip(axes, choice, strict=True)}
         basis = tuple(_chosen(term, axes, choice) for term in spec.basis)
@@ -95,7 +105,7 @@ def _subspace_size(spec: Spec) -> Node | None:
     return spec.subspace.args[0] if spec.subspace.name in ("first", "components") else None
 
 
-def _settings(spec: Spec) -> list[float] | None:
+def penalty_settings(spec: Spec) -> list[float] | None:
     if (setting := _setting(spec)) is None:
         return [0.0]
     if spec.radius:
@@ -129,6 +139,8 @@ def _axes_of(term: Node) -> Iterator[Axis]:
     body = unnamed(term)
     if body.is_call("columns"):
         return
+    if not is_family(body):
+        checked(body, is_grid, FAMILY_NAMES)  # or ploy(1..3) would be taken for three candidates
     formulas = [body]
     if is_family(body):
         formulas = []

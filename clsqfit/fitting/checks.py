@@ -9,7 +9,7 @@ import numpy as np
 from clsqfit.arrays import Floats
 from clsqfit.data.clock import Clock
 from clsqfit.errors import ClsqfitError, suggestion
-from clsqfit.language.arithmetic import COMPARISONS, apply, checked, constant
+from clsqfit.language.arithmetic import COMPARISONS, checked, constant, operation
 from clsqfit.language.tree import Node, X, fold, walk
 from clsqfit.model.quantities import is_quantity, varies_with_x
 from clsqfit.model.terms import STATISTICS
@@ -108,7 +108,7 @@ class _Checker:
         else:
             linear = node.op in ("+", "neg") or node.is_call("abs")
             found = _Value(
-                apply(node, [a.value for a in args]), sum(a.noise for a in args) * linear
+                operation(node)(*(a.value for a in args)), sum(a.noise for a in args) * linear
             )
         self.met_undefined |= not np.isfinite(found.value).all()
         return found

@@ -33,6 +33,8 @@ class Design:
         self.step = min(step, max(_MOST_PART_CELLS // width, width))
         fits = rows.count * width <= (_KEPT_CELLS if many_passes else _SMALL_CELLS)
         self._kept: dict[int, Floats] | None = {} if fits else None
+        is_small = len(rows.blocks) == 1 and rows.count <= self.step
+        self._only = rows.block_of(rows.blocks[0]) if is_small else None
 
     def parts(self, step: int) -> Iterator[RowBlock]:
         for stored in tracked(self.rows.blocks, "Fitting", len(self.rows.blocks)):
@@ -43,6 +45,8 @@ class Design:
 
     def map(self, function: Callable[[RowBlock, Floats], Answer]) -> Iterator[Answer]:
         """The function's value for each part and its columns (one to a row of the array)."""
+        if self._only:
+            return iter([function(self._only, self._columns(self._only))])
         return ordered_map(lambda part: function(part, self._columns(part)), self.parts(self.step))
 
     def _columns(self, part: RowBlock) -> Floats:
@@ -83,8 +87,7 @@ class Design:
 
     def _reduced(self, part: RowBlock, columns: Floats, chosen: Floats) -> Reduced:
         stiff = part.spread is not None and columns[-2].max() > _STIFF * columns[-2].min()
-        with np.errstate(all="ignore"):
-            reduced = reduce_block(chosen.T, stiff)
+        reduced = reduce_block(chosen.T, stiff)
         if not np.abs(reduced.matrix).max() < _LARGEST:
             raise self._fault(part, columns)
         return reduced

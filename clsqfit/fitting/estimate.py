@@ -15,7 +15,6 @@ from clsqfit.solver.ball import Ball
 from clsqfit.solver.failures import NotConverged
 from clsqfit.solver.problem import Problem, Solution
 from clsqfit.solver.solve import solve
-from clsqfit.solver.triangle import column_norms
 
 _MAD_OF_NORMAL = 0.6745
 _TOLERANCE = 1e-11  # on the change in the fitted values, relative to the robust scale
@@ -63,7 +62,7 @@ class _Reweighting:
             if round_ == _PATIENCE:  # the curve itself may be on its way to zero
                 self._median_residual(0 * z)
                 least = EPS * float(self.sizes.min(where=self.sizes > 0, initial=1e300))
-            floor = 16 * EPS * float(column_norms(data.design) @ np.abs(z)) / root_rows + least
+            floor = 16 * EPS * float(data.norms @ np.abs(z)) / root_rows + least
             found = max(self._median_residual(z) / _MAD_OF_NORMAL, floor)
             scale = found if round_ < _PATIENCE else (scale + found) / 2
             reweighted = self.design.reduce(lambda part, _, scale=scale: self._factors(part, scale))  # type: ignore[misc]

@@ -37,7 +37,7 @@ def explain(failure: Unsolvable, model: Model, span: Floats | None = None) -> Cl
 
 def _undetermined(model: Model, directions: Floats, place: Place) -> ClsqfitError:
     basis, count = model.basis, directions.shape[1]
-    shares = np.abs(directions) * model.sizes[:, None]
+    shares = np.abs(directions) * model.blueprint.sizes[:, None]
     involved = (shares > _INVOLVED * shares.max(axis=0)).any(axis=1)
     # A centred column leans on the constant, and a Chebyshev column on the lower powers.
     reported = basis.transform.absolute().reported(1.0 * involved)
@@ -59,7 +59,7 @@ def _undetermined(model: Model, directions: Floats, place: Place) -> ClsqfitErro
 def _conflict(model: Model, span: Floats | None) -> ClsqfitError:
     width, everything = model.basis.size, set(range(len(model.constraints)))
     # Whether constraints can be met does not depend on the rows, so stand in the simplest.
-    data = Reduced(np.hstack([np.diag(model.sizes), np.zeros((width, 2))]), width)
+    data = Reduced(np.hstack([np.diag(model.blueprint.sizes), np.zeros((width, 2))]), width)
 
     def clashes(chosen: set[int]) -> bool:
         try:

@@ -188,7 +188,7 @@ class Fitted:
         """The coefficients that the equalities and the subspace alone leave free."""
         transform = self.model.basis.transform
         directions = self.fit.problem.plane.lift(
-            np.eye(len(self.fit.problem.plane.spread(self.model.sizes)))
+            np.eye(len(self.fit.problem.plane.spread(self.model.blueprint.sizes)))
         )
         rounding = 1e-14 * transform.absolute().reported(np.abs(directions))
         return np.asarray((np.abs(transform.reported(directions)) > rounding).any(axis=1))

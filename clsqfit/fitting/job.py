@@ -1,8 +1,8 @@
 """A spec made ready to be applied to any number of tables."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
@@ -14,17 +14,36 @@ from clsqfit.data.selection import Selection
 from clsqfit.data.sources import open_table
 from clsqfit.data.table import Chunk, ReadOptions, Table
 from clsqfit.fitting import checks
-from clsqfit.fitting.candidates import Variant, has_candidates, variants
+from clsqfit.fitting.candidates import has_candidates, penalty_settings, variants
 from clsqfit.fitting.fitted import Fitted
-from clsqfit.fitting.model import Model
+from clsqfit.fitting.model import Model, blueprints_of
 from clsqfit.language.arithmetic import constant
 from clsqfit.language.notation import write
 from clsqfit.language.tree import Node, walk
+from clsqfit.model.blueprint import Blueprints
 from clsqfit.model.constraints import read_constraint
 from clsqfit.model.quantities import derivative_order
 from clsqfit.model.terms import argument_names, is_family, unnamed
-from clsqfit.result.record import Data, Record
+from clsqfit.result.record import Data, Parameters, Record
 from clsqfit.spec.keys import Spec
+from clsqfit.threads import blas_for
+
+_KEPT = 16
+
+
+class _Bound(NamedTuple):
+    """One model, tied to the columns of a header and to one origin."""
+
+    parameters: Parameters
+    spec: Spec
+    x: Node | None
+    x_range: tuple[float, float] | None
+    setting: float  # of the penalty, where there is just one
+    blueprints: Blueprints
+    data: Data
+
+    def view(self, rows: Rows) -> Rows:
+        return rows.seen_with(self.x, self.x_range)
 
 
 class Job:
@@ -41,6 +60,8 @@ class Job:
         self.wanted = Wanted(views, spec.y, spec.sigma, spec.weights, spec.where, spec.cv_group)
         self.hints = self.wanted.hints()
         self.options = read_options(spec)
+        self._selections: dict[tuple[object, ...], Selection] = {}
+        self._bound: dict[tuple[Selection, Clock], list[_Bound]] = {}
         # Coefficients compare with a baseline's only if days count from the same date.
         self.clock = Clock.since(baseline.data.origin if baseline else None, spec.date_format)
         if spec.origin:
@@ -56,10 +77,13 @@ class Job:
         with self.open(source) as table:
             selection = self.select(table)
             rows = self.rows(table, selection, selection.read(table))
-        return self.fit_rows(rows, selection.binding, spread)
+        return self.fit_rows(rows, selection, spread)
 
     def select(self, table: Table) -> Selection:
-        return Selection(bind(table, self.wanted))
+        if (header := (table.names, table.kinds)) not in self._selections:
+            _make_room(self._selections)
+            self._selections[header] = Selection(bind(table, self.wanted))
+        return self._selections[header]
 
     def rows(self, table: Table, selection: Selection, chunks: Iterable[Chunk]) -> Rows:
         has_dates = bool(selection.dates(table))
@@ -68,24 +92,51 @@ class Job:
         return selection.rows(table, chunks, self.clock if has_dates else Clock())
 
     @np.errstate(all="ignore")  # what is not finite is found and named, not warned of
-    def fit_rows(self, rows: Rows, binding: Binding, spread: Any = None) -> Fitted:
-        found: list[Variant] = []
-        for (name, model), x, terms in zip(
-            self.models.items(), binding.xs, binding.terms, strict=True
-        ):
-            basis = terms if rows.clock.origin is None else tuple(map(rows.clock.dated, terms))
-            bound = replace(model, basis=basis, written=self.spec.written)
-            seen = rows.seen_with(x, _range(model, rows.clock))
-            found += variants(bound, seen, {"model": name} if self.spec.models else {})
-        variant, cv = found[0], None
-        spec, setting = variant.spec, (variant.settings or [0.0])[0]
+    def fit_rows(self, rows: Rows, selection: Selection, spread: Any = None) -> Fitted:
+        if (key := (selection, rows.clock)) not in self._bound:
+            _make_room(self._bound)
+            self._bound[key] = list(self._bind(rows, selection.binding))
+        models, cv = self._bound[key], None
         if self.cross_validates:
             from clsqfit.fitting.search import search  # a plain fit need not load it
 
+            found = [v for m in models for v in variants(m.spec, m.view(rows), m.parameters)]
             (spec, variant, setting), cv = search(self.spec, found, spread)
-        return Fitted(
-            Model(spec, variant.rows), setting, _data(variant.rows, binding), cv, self.baseline
-        )
+            chosen = next(m for m in models if m.parameters.items() <= variant.parameters.items())
+            model = Model(spec, variant.rows)
+        else:
+            chosen = models[0]
+            model, setting = (
+                Model(chosen.spec, chosen.view(rows), chosen.blueprints),
+                chosen.setting,
+            )
+        extent = rows.extent(selection.binding.y)
+        data = replace(chosen.data, file=rows.origin, y_extent=extent, reading=rows.notes)
+        with blas_for(model.basis.size):
+            return Fitted(model, setting, data, cv, self.baseline)
+
+    def _bind(self, rows: Rows, binding: Binding) -> Iterator[_Bound]:
+        for (name, model), x, terms in zip(
+            self.models.items(), binding.xs, binding.terms, strict=True
+        ):
+            spec = replace(
+                model, basis=tuple(map(rows.clock.dated, terms)), written=self.spec.written
+            )
+            seen = rows.seen_with(x, _range(model, rows.clock))
+            yield _Bound(
+                {"model": name} if self.spec.models else {},
+                spec,
+                x,
+                seen.x_range,
+                (penalty_settings(spec) or [0.0])[0],
+                blueprints_of(spec, seen),
+                _data(seen, binding),
+            )
+
+
+def _make_room(cache: dict[Any, Any]) -> None:
+    if len(cache) >= _KEPT:
+        cache.clear()
 
 
 def read_options(spec: Spec) -> ReadOptions:

@@ -1,5 +1,6 @@
 """One model on one set of rows: all that stays the same from fold to fold."""
 
+import math
 from collections.abc import Set
 from functools import cached_property
 from pathlib import Path
@@ -15,33 +16,22 @@ from clsqfit.errors import ClsqfitError, Place
 from clsqfit.language.arithmetic import whole_number
 from clsqfit.language.tree import Node, X
 from clsqfit.model import penalties, subspaces
-from clsqfit.model.basis import Basis
-from clsqfit.model.conditioning import working_basis
-from clsqfit.model.constraints import forced_knots, impose, read_constraint
-from clsqfit.model.quantities import Quantities
-from clsqfit.model.terms import expand
-from clsqfit.solver.plane import Plane, plane_of
+from clsqfit.model.blueprint import Blueprints, Recipe
 from clsqfit.solver.problem import Problem
-from clsqfit.solver.relations import Relations
 from clsqfit.solver.triangle import Reduced, column_norms
 from clsqfit.spec.keys import PENALTIES, Spec
+
+_HARMLESS = 500  # units of rounding in a column, which no judgement of rank turns on
 
 
 class Model:
     """`spec` has one value for each parameter of the basis, and its terms are bound to columns."""
 
-    def __init__(self, spec: Spec, rows: Rows) -> None:
-        self.spec, self.rows = spec, rows
+    def __init__(self, spec: Spec, rows: Rows, blueprints: Blueprints | None = None) -> None:
+        self.spec, self.rows, self.penalty_kind = spec, rows, penalty_kind(spec)
+        self.blueprint = (blueprints or blueprints_of(spec, rows)).suiting(rows)
+        self.basis, self.constraints = self.blueprint.basis, self.blueprint.constraints
         self.x_range = rows.range_of(X) if rows.x else None
-        self.constraints = [read_constraint(rows.clock.dated(tree)) for tree in spec.constraints]
-        columns, coefficients = expand(spec.basis, rows, forced_knots(self.constraints))
-        kept = subspaces.kept_positions(spec.subspace, coefficients)
-        self.basis = working_basis(columns, coefficients, kept, rows)
-        self.penalty_kind = penalty_kind(spec)
-        self.free = penalties.free_directions(self.basis, spec.free)
-        self.imposed = impose(self.constraints, Quantities(self.basis, self.x_range))
-        self.sizes, self.noise = _column_scales(self.basis, rows)
-        self._usual_plane: Plane | None = None
 
     @property
     def is_robust(self) -> bool:
@@ -54,7 +44,7 @@ class Model:
     def why_not_linear(self) -> str | None:
         """What makes the fitted values a nonlinear function of y, if anything does."""
         reasons = {
-            "an inequality": any(each.link.sense for each in self.imposed),
+            "an inequality": any(each.link.sense for each in self.blueprint.imposed),
             "radius": self.penalty_kind == "radius",
             "components": self.has_components,
             "robust": self.is_robust,
@@ -72,38 +62,36 @@ class Model:
 
     def constrained(self, data: Reduced, span: Floats | None, dropped: Set[int]) -> Problem:
         """The same with no penalty."""
-        imposed = [each for each in self.imposed if each.constraint not in dropped]
-        is_usual, span = span is None and not dropped, self._matrix_span if span is None else span
-        width = self.basis.size
-        equalities = Relations.joined([i.relations for i in imposed if not i.link.sense], width)
-        at_points = [i.relations for i in imposed if i.link.sense and i.interval is None]
-        plane = (self._usual_plane if is_usual else None) or plane_of(equalities, self.sizes, span)
-        if is_usual:
-            self._usual_plane = plane
-        return Problem(
-            data,
-            self.sizes,
-            self.noise,
-            equalities,
-            plane,
-            Relations.joined(at_points, width),
-            tuple(each.interval for each in imposed if each.interval is not None),
-            span,
-        )
+        span = self._matrix_span if span is None else span
+        restrictions = self.blueprint.restrictions(span, dropped)
+        return Problem(data, self.blueprint.sizes, self._noise(data), *restrictions, span)
+
+    def _noise(self, data: Reduced) -> Floats:
+        """Each column's relative rounding error: a quick bound, or if that matters, a measure."""
+        bounds, norms = math.sqrt(data.weight) * self.blueprint.magnitudes, data.norms
+        if ((bounds > 0) & (bounds <= _HARMLESS * norms)).all():
+            return EPS * bounds / norms
+        return self._sampled_noise
+
+    @cached_property
+    def _sampled_noise(self) -> Floats:
+        sample = self.rows.sample
+        weights = 1.0 if sample.root_weights is None else sample.root_weights[:, None]
+        norms = column_norms(self.basis.design(sample.inputs, len(sample.y)) * weights)
+        errors = column_norms(self.basis.magnitudes(sample.inputs, len(sample.y)) * weights)
+        return np.divide(EPS * errors, norms, out=np.zeros(len(norms)), where=norms > 0)
 
     def principal_directions(self, data: Reduced) -> Floats | None:
         if not self.has_components:
             return None
-        return subspaces.principal_span(self.basis, data, self.free, self._scales(data))
+        return subspaces.principal_span(self.basis, data, self.blueprint.free, self._scales(data))
 
     def leading(self, directions: Floats | None, subspace: Node | None) -> Floats | None:
         """As many of the principal directions as components(k) asks for."""
         if directions is None or subspace is None:
             return None
-        free, wanted = (
-            self.free.shape[1],
-            whole_number(subspace.args[0], "the number of components"),
-        )
+        free = self.blueprint.free.shape[1]
+        wanted = whole_number(subspace.args[0], "the number of components")
         if free + wanted > directions.shape[1]:
             raise subspace.error(
                 f"these rows have only {directions.shape[1] - free} principal components",
@@ -113,7 +101,7 @@ class Model:
 
     def shrinkage(self, data: Reduced) -> Floats:
         """The rows of a ridge penalty, over the reported coefficients."""
-        return penalties.shrinkage(self.basis, self.free, self._scales(data))
+        return penalties.shrinkage(self.basis, self.blueprint.free, self._scales(data))
 
     def _scales(self, data: Reduced) -> Floats:
         if self.spec.scale:
@@ -122,16 +110,11 @@ class Model:
 
     def _penalty(self, data: Reduced) -> Floats | None:
         if self.penalty_kind == "smooth":
-            return self._curvature
+            return self.blueprint.curvature
         if self.penalty_kind is None:
             return None
         rows: Floats = self.basis.transform.working_rows(self.shrinkage(data))
         return rows
-
-    @cached_property
-    def _curvature(self) -> Floats:
-        assert self.spec.smooth is not None
-        return penalties.curvature(self.basis, self.free, self.rows, self.spec.smooth)
 
     @cached_property
     def _matrix_span(self) -> Floats | None:
@@ -139,6 +122,12 @@ class Model:
         if call is None or call.name != "matrix":
             return None
         return subspaces.matrix_span(self.basis, _read_matrix(_matrix_path(call)), call)
+
+
+def blueprints_of(spec: Spec, rows: Rows) -> Blueprints:
+    constraints = [rows.clock.dated(tree) for tree in spec.constraints]
+    recipe = Recipe(spec.basis, constraints, spec.subspace, spec.free, spec.smooth, bool(rows.x))
+    return Blueprints(recipe)
 
 
 def penalty_kind(spec: Spec) -> str | None:
@@ -165,19 +154,3 @@ def _read_matrix(path: Path) -> Floats:
     if not used or not parts or np.isnan(matrix := np.hstack(parts).T).any():
         raise ClsqfitError("the matrix has gaps", "Give every cell a number.", Place(str(path)))
     return matrix
-
-
-def _column_scales(basis: Basis, rows: Rows) -> tuple[Floats, Floats]:
-    """Each column's typical size and relative rounding error, judged from a sample of rows."""
-    sample = rows.sample
-    values = np.nan_to_num(basis.design(sample.inputs, len(sample.y)), posinf=0, neginf=0)
-    bounds = basis.magnitudes(sample.inputs, len(sample.y))
-    largest, roughest = np.abs(values).max(axis=0), bounds.max(axis=0)
-    sizes = np.where(largest > 1e-12 * roughest, largest, np.where(roughest > 0, roughest, 1.0))
-    for block in basis.blocks:
-        if block.family is not None:
-            sizes[block.places] = sizes[block.places].max()
-    if (weights := sample.root_weights) is not None:
-        values, bounds = values * weights[:, None], bounds * weights[:, None]
-    norms, errors = column_norms(values), EPS * column_norms(bounds)
-    return sizes, np.divide(errors, norms, out=np.zeros(basis.size), where=norms > 0)

@@ -1,7 +1,7 @@
 """The reported coefficients, refined where rounding may have cost them digits."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,9 +11,8 @@ from clsqfit.doubledouble import DoubleDouble
 from clsqfit.fitting.design import Design
 from clsqfit.fitting.estimate import Estimate
 from clsqfit.fitting.model import Model
-from clsqfit.model.constraints import precise_rows
-from clsqfit.model.quantities import Quantities
 from clsqfit.solver.refine import Imbalance, Sensitivity, refine
+from clsqfit.solver.relations import Relations
 from clsqfit.solver.solve import multipliers
 from clsqfit.solver.triangle import Reduced, column_norms
 from clsqfit.threads import ordered_map
@@ -33,49 +32,57 @@ class Precise(NamedTuple):
 def precise(model: Model, design: Design, data: Reduced, fit: Estimate, root: Floats) -> Precise:
     """`root` is that of the covariance, and `data` the rows with the user's weights alone."""
     transform, z = model.basis.transform, fit.solution.z
-    absolute, sse = transform.absolute(), data.sse(z)
     coefficients, spreads = transform.reported(z), column_norms(transform.reported(root).T)
-    pinned = spreads <= 64 * EPS * absolute.reported(column_norms(root.T))
-    spreads[pinned] = 0
-    sensitivity = Sensitivity(fit.problem, fit.solution, sse)
+    if len(transform.mixed):
+        spreads[spreads <= 64 * EPS * transform.absolute().reported(column_norms(root.T))] = 0
+    found = Precise(z, coefficients, spreads, data.sse(z))
+    settled = _snap(found, model, fit)
+    # The other cases rest on weights or points that are themselves only iterates.
+    if model.is_robust or fit.problem.intervals or fit.problem.span is not None:
+        return found
+    sensitivity, absolute = Sensitivity(fit.problem, fit.solution, found.sse), transform.absolute()
 
     def errors(columns: Floats) -> Floats:
         """What rounding in those columns does to each coefficient, and last to the residuals."""
         push, direct = sensitivity.push(columns)
         carried = absolute.reported(np.abs(z) * columns)
-        return np.append(EPS * (spreads * push + carried), EPS * direct / 10)
+        return np.concatenate([EPS * (spreads * push + carried), [EPS * direct / 10]])
 
     error = errors(np.ones(len(z)))
-    wanted = _TARGET * np.append(np.where(pinned, np.inf, np.abs(coefficients)), math.sqrt(sse))
-    # The other cases rest on weights or points that are themselves only iterates.
-    is_exact = not (model.is_robust or fit.problem.intervals or fit.problem.span is not None)
-    if is_exact and (error > np.maximum(wanted, _WORTHWHILE * errors(model.basis.rounded))).any():
-        with np.errstate(all="ignore"):
-            refined, exact_sse = refine(
-                fit.problem,
-                fit.solution,
-                _Conditions(model, design, fit).imbalance,
-                lambda step, share: bool(
-                    (share * absolute.reported(np.abs(step)) <= wanted[:-1] / 1000).all()
-                ),
-                float(np.linalg.norm(sensitivity.leverage)),
-            )
-            mapped = model.basis.precise_transform.reported(refined).rounded()
-        if np.isfinite(mapped).all() and math.isfinite(exact_sse):
-            z, coefficients, sse = refined.rounded(), mapped, exact_sse
-    noise = 64 * EPS * absolute.reported(np.abs(z) @ model.sizes / model.sizes)
-    return Precise(z, _snapped(coefficients, pinned, noise, fit), spreads, sse)
+    wanted = _TARGET * np.concatenate([np.abs(coefficients), [math.sqrt(found.sse)]])
+    wanted[settled] = np.inf
+    wrong = error > wanted
+    if not wrong.any() or not (wrong & (error > _WORTHWHILE * errors(model.basis.rounded))).any():
+        return found
+
+    def is_enough(step: Floats, share: float) -> bool:
+        return bool((share * absolute.reported(np.abs(step)) <= wanted[:-1] / 1000).all())
+
+    condition, imbalance = (
+        float(np.linalg.norm(sensitivity.leverage)),
+        _Conditions(model, design, fit).imbalance,
+    )
+    refined, sse = refine(fit.problem, fit.solution, imbalance, is_enough, condition)
+    mapped = model.basis.precise_transform.reported(refined).rounded()
+    mapped[settled] = coefficients[settled]
+    is_finite = np.isfinite(mapped).all() and math.isfinite(sse)
+    return Precise(refined.rounded(), mapped, spreads, sse) if is_finite else found
 
 
-def _snapped(coefficients: Floats, pinned: Any, noise: Floats, fit: Estimate) -> Floats:
-    """A coefficient that y(0) = 5 pins is 5, and not 5.000000000000001."""
+def _snap(found: Precise, model: Model, fit: Estimate) -> list[int]:
+    """Make a coefficient that y(0) = 5 pins 5, and not 5.000000000000001. Says which it set."""
+    if found.spreads.all():
+        return []
+    sizes, snapped = model.blueprint.sizes, []
+    noise = 64 * EPS * model.basis.transform.absolute().reported(np.abs(found.z) @ sizes / sizes)
     stated = np.concatenate([[0.0], fit.problem.equalities.values, fit.solution.active.values])
     stated = np.concatenate([stated, -stated])
-    for position in np.flatnonzero(pinned):
-        gaps = np.abs(stated - coefficients[position])
+    for position in np.flatnonzero(found.spreads == 0).tolist():
+        gaps = np.abs(stated - found.coefficients[position])
         if gaps.min() <= noise[position]:
-            coefficients[position] = stated[gaps.argmin()] + 0.0
-    return coefficients
+            found.coefficients[position] = stated[gaps.argmin()] + 0.0
+            snapped.append(position)
+    return snapped
 
 
 class _Conditions:
@@ -83,10 +90,9 @@ class _Conditions:
 
     def __init__(self, model: Model, design: Design, fit: Estimate) -> None:
         self.model, self.design, self.fit = model, design, fit
-        problem, active = fit.problem, fit.solution.active
-        self.values = np.concatenate([problem.equalities.values, active.values])
-        quantities = Quantities(model.basis, model.x_range, precise=True)
-        self.rows = precise_rows(model.imposed, [problem.equalities, active], quantities)
+        problem = fit.problem
+        binding = Relations.joined([problem.equalities, fit.solution.active], model.basis.size)
+        self.values, self.rows = binding.values, model.blueprint.precise_rows(binding)
         self.reactions = DoubleDouble(-multipliers(problem, fit.solution) / 2)
 
     def imbalance(self, z: DoubleDouble) -> Imbalance:

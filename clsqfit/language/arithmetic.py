@@ -3,7 +3,7 @@
 import math
 import operator
 from collections.abc import Callable, Iterable, Mapping
-from functools import lru_cache, reduce
+from functools import lru_cache, partial, reduce
 from itertools import pairwise
 from typing import Any
 
@@ -69,61 +69,73 @@ def _function_name(call: Node, others: Iterable[str]) -> str:
     return name
 
 
-def apply(node: Node, args: list[Any]) -> Any:
-    """The value of one node, given those of its arguments. Truth is 1 and falsehood 0."""
+_OPERATIONS: dict[str, Callable[..., Any]] = {
+    "+": lambda *args: reduce(operator.add, args),
+    "neg": operator.neg,
+    "*": operator.mul,
+    "/": operator.truediv,
+    "^": operator.pow,
+    "and": lambda *args: 1.0 * reduce(np.logical_and, args, True),
+    "or": lambda *args: 1.0 * reduce(np.logical_or, args, False),
+    "not": lambda value: 1.0 * np.logical_not(value),
+    "if": np.where,
+}
+
+
+def operation(node: Node) -> Callable[..., Any]:
+    """What gives the node's value from those of its arguments. Truth is 1 and falsehood 0."""
     match node.op:
         case "number":
-            return np.float64(node.number)
-        case "+":
-            return reduce(operator.add, args)
-        case "neg":
-            return -args[0]
-        case "*":
-            return args[0] * args[1]
-        case "/":
-            return args[0] / args[1]
-        case "^":
-            return args[0] ** args[1]
-        case "call" if node.name in EXTREMES:
-            return reduce(EXTREMES[node.name], args)
-        case "call":
-            return FUNCTIONS[node.name].compute(args[0])
-        case "compare":
-            links = zip(node.name.split(), pairwise(args), strict=True)
-            return 1.0 * reduce(np.logical_and, [COMPARISONS[s](*pair) for s, pair in links], True)
-        case "and":
-            return 1.0 * reduce(np.logical_and, args, True)
-        case "or":
-            return 1.0 * reduce(np.logical_or, args, False)
-        case "not":
-            return 1.0 * np.logical_not(args[0])
-        case "if":
-            return np.where(*args)
+            return partial(np.float64, node.number)
         case "word":
-            return node.name
+            return lambda: node.name
+        case "call" if node.name in EXTREMES:
+            return lambda *args: reduce(EXTREMES[node.name], args)
+        case "call":
+            return FUNCTIONS[node.name].compute
+        case "compare":
+            return partial(_chain, [COMPARISONS[sign] for sign in node.name.split()])
+        case op if op in _OPERATIONS:
+            return _OPERATIONS[op]
     raise node.error("this is not a number", "Write a number or a formula.")
 
 
+def _chain(tests: list[Callable[[Any, Any], Any]], *sides: Any) -> Any:
+    return _OPERATIONS["and"](
+        *(test(*pair) for test, pair in zip(tests, pairwise(sides), strict=True))
+    )
+
+
 @lru_cache(maxsize=16_384)
-def _steps(root: Node) -> list[tuple[Node, list[int]]]:
-    """The nodes in the order of computing, each with the places of its arguments."""
+def compiled(root: Node) -> Callable[[Mapping[Node, Any]], Any]:
+    """The tree as a function of its variables. It leaves numpy's warnings to the caller."""
+    if is_variable(root):
+        return operator.itemgetter(root)
     order = list(walk(root))
     places = {id(node): place for place, node in enumerate(order)}
-    return [(node, [places[id(arg)] for arg in node.args]) for node in order]
+    start = [None if node.args or is_variable(node) else operation(node)() for node in order]
+    lookups = [(place, node) for place, node in enumerate(order) if is_variable(node)]
+    steps = [
+        (place, operation(node), [places[id(arg)] for arg in node.args])
+        for place, node in enumerate(order)
+        if node.args
+    ]
+
+    def run(inputs: Mapping[Node, Any]) -> Any:
+        values = start.copy()
+        for place, node in lookups:
+            values[place] = inputs[node]
+        for place, compute, sources in steps:
+            values[place] = compute(*map(values.__getitem__, sources))
+        return values[-1]
+
+    return run
 
 
+@np.errstate(all="ignore")
 def evaluate(root: Node, inputs: Mapping[Node, Any]) -> Any:
     """The tree's value, a scalar if it has no variables. What is undefined is NaN or infinite."""
-    if is_variable(root):
-        return inputs[root]
-    values: list[Any] = []
-    with np.errstate(all="ignore"):
-        for node, places in _steps(root):
-            if is_variable(node):
-                values.append(inputs[node])
-            else:
-                values.append(apply(node, [values[place] for place in places]))
-    return values[-1]
+    return compiled(root)(inputs)
 
 
 def constant(root: Node) -> float:

@@ -5,7 +5,7 @@ from itertools import combinations, pairwise
 
 import numpy as np
 
-from clsqfit.language.arithmetic import apply
+from clsqfit.language.arithmetic import operation
 from clsqfit.language.functions import EXTREMES, FUNCTIONS
 from clsqfit.language.parser import parse
 from clsqfit.language.source import Source
@@ -21,7 +21,7 @@ def build(op: Op, *args: Node, name: str = "") -> Node:
     if any(arg.op != "number" for arg in args):
         return node
     with np.errstate(all="ignore"):
-        return number(apply(node, [np.float64(arg.number) for arg in args]))
+        return number(operation(node)(*(np.float64(arg.number) for arg in args)))
 
 
 def plus(*terms: Node) -> Node:

@@ -8,7 +8,7 @@ import numpy as np
 from msgspec import Struct
 
 from clsqfit.arrays import Floats, Ints
-from clsqfit.language.arithmetic import checked, evaluate
+from clsqfit.language.arithmetic import checked, compiled, evaluate
 from clsqfit.language.calculus import corners, derivative, magnitude, minus, plus, times
 from clsqfit.language.parser import parse
 from clsqfit.language.source import Source
@@ -40,7 +40,7 @@ class Block(Struct, frozen=True, dict=True, cache_hash=True, omit_defaults=True)
     def values(self, inputs: Inputs, order: int) -> Any:
         """The columns' derivatives with respect to x, one to a row; a scalar if constant."""
         if self.family is None:
-            return evaluate(derivative(self.tree, order), inputs)
+            return compiled(derivative(self.tree, order))(inputs)
         parts = []
         for inner, factor in _chain_rule(self.tree, order):
             outer = self._family_values(inputs, inner)
@@ -84,7 +84,7 @@ class Block(Struct, frozen=True, dict=True, cache_hash=True, omit_defaults=True)
 
     def _family_values(self, inputs: Inputs, order: int) -> Floats:
         assert self.family is not None
-        values: Floats = self.family.values(evaluate(self.tree, inputs), order)[self._members]
+        values: Floats = self.family.values(compiled(self.tree)(inputs), order)[self._members]
         return values
 
 

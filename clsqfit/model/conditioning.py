@@ -4,7 +4,6 @@ Consecutive powers of one variable become Chebyshev polynomials over its extent.
 the constant only if the model has one: `1, x, x^2` can be centred, while `1, x^2` cannot.
 """
 
-import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import groupby
@@ -20,9 +19,6 @@ from clsqfit.model.block import Block
 from clsqfit.model.families import Powers, Spline
 from clsqfit.model.families.base import Column, Domain
 from clsqfit.model.terms import Coefficient
-
-_SKEWED = 0.02  # median over maximum, for data spread over decades: plain powers suit those better
-_GRID_BITS = 6
 
 
 def working_basis(
@@ -84,14 +80,11 @@ def _stand_in(of: Node, lowest: int, degree: int, domain: Domain) -> Powers | No
     """The Chebyshev form of these powers, where it is the better conditioned."""
     if not degree or not variables([of]) or (degree == 1 and not is_variable(of)):
         return None
-    low, high = domain.extent(of)
+    # Round numbers subtract exactly; a high degree needs a close fit.
+    low, high = domain.envelope(of, 6 + degree // 16)
     center, half = (low + high) / 2, (high - low) / 2
     if not half or (degree == 1 and abs(center) < 4 * half):
         return None
-    sizes = np.sort(np.abs(domain.sampled(of)))
-    if sizes[len(sizes) // 2] < _SKEWED * sizes[-1] and degree <= 10:
+    if degree <= 10 and domain.spans_decades(of):  # plain powers suit those better
         return None
-    # Round numbers subtract exactly, and files over similar ranges then share one basis.
-    step = 2.0 ** (math.frexp(half)[1] - _GRID_BITS - degree // 16)
-    center = round(center / step) * step
-    return Powers(degree, center, math.ceil(max(high - center, center - low) / step) * step, lowest)
+    return Powers(degree, center, half, lowest)

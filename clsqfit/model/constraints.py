@@ -1,7 +1,7 @@
 """Constraints, from what the user wrote to rows over a basis."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
@@ -9,7 +9,6 @@ from typing import NamedTuple
 import numpy as np
 
 from clsqfit.arrays import Floats, Ints
-from clsqfit.doubledouble import DoubleDouble
 from clsqfit.errors import ClsqfitError
 from clsqfit.language.arithmetic import constant
 from clsqfit.language.linear import LinearForm
@@ -110,23 +109,6 @@ def impose(constraints: Iterable[Constraint], quantities: Quantities) -> list[Im
             interval = Interval(at, grid, pieces, rows) if link.sense else None
             imposed.append(Imposed(position, link, rows, grid, interval))
     return imposed
-
-
-def precise_rows(
-    imposed: Sequence[Imposed], parts: Sequence[Relations], quantities: Quantities
-) -> DoubleDouble:
-    """The rows of these relations again, from precise quantities."""
-    wanted = Relations.joined(parts, quantities.basis.size)
-    rows = DoubleDouble(wanted.rows.copy())
-    for owner in set(wanted.owners.tolist()):
-        _, link, relations, points, _ = imposed[owner]
-        exact = quantities.rows(link.difference, np.zeros(1) if points is None else points).rows
-        index = {row.tobytes(): position for position, row in enumerate(relations.rows)}
-        places = np.flatnonzero(wanted.owners == owner)
-        rows[places] = (link.sense or 1.0) * exact[
-            [index[row.tobytes()] for row in wanted.rows[places]]
-        ]
-    return rows
 
 
 def _relations(quantities: Quantities, tree: Node, link: Link, owner: int, x: Floats) -> Relations:

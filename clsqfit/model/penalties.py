@@ -35,7 +35,7 @@ def free_directions(basis: Basis, free: Sequence[Node] | None) -> Floats:
 def standard_deviations(basis: Basis, data: Reduced) -> Floats:
     """Those of the reported columns, weighted; 1 for a constant column."""
     centred = data.centred(data.design)
-    centred *= column_norms(centred) > _FLAT * column_norms(data.design)
+    centred *= column_norms(centred) > _FLAT * data.norms
     spread = column_norms(basis.transform.inverse().working_rows(centred)) / np.sqrt(data.weight)
     return np.where(spread > 0, spread, 1.0)
 

@@ -70,7 +70,7 @@ def principal_span(basis: Basis, data: Reduced, free: Floats, scales: Floats) ->
     if free.size:
         explained = np.linalg.qr(design @ free)[0]
         design = design - explained @ (explained.T @ design)
-        design *= column_norms(design) > _DEPENDENT * column_norms(data.design)
+        design *= column_norms(design) > _DEPENDENT * data.norms
     _, values, right = np.linalg.svd(inverse.working_rows(design) / scales, full_matrices=False)
     real = values > np.finfo(float).eps * max(design.shape) * values[0]
     return np.hstack([free, inverse.reported((right[real] / scales).T)])

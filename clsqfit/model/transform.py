@@ -18,6 +18,8 @@ class Transform(NamedTuple):
 
     def reported(self, working: Any) -> Any:
         """T·working, for a vector or for columns."""
+        if not len(self.mixed) and len(self.kept) == self.count and isinstance(working, np.ndarray):
+            return working.copy()
         out = as_precise_as(working, np.zeros((self.count, *np.shape(working)[1:])))
         out[self.kept] = working
         if len(self.mixed):
@@ -32,7 +34,7 @@ class Transform(NamedTuple):
         return out
 
     def absolute(self) -> "Transform":
-        return self._replace(patch=np.abs(self.patch))
+        return self._replace(patch=np.abs(self.patch)) if len(self.mixed) else self
 
     def inverse(self) -> "Transform":
         """T⁻¹, from the kept coefficients alone."""

@@ -29,15 +29,16 @@ class Ball:
 
     def strength_for(self, radius: float) -> float:
         """The least strength whose fit lies in the ball."""
-        if self._norm(0.0) <= radius:
-            return 0.0
 
         def excess(logarithm: float) -> float:
             return self._norm(math.exp(logarithm)) / radius - 1
 
         near = math.log(self.problem.natural_strength())
         outside = excess(near) > 0
-        for _ in range(_MOST_STRIDES):
+        for stride in range(_MOST_STRIDES):
+            # The fit with no penalty is the dearest, so it waits until it looks likely.
+            if not outside and stride == 2 and self._norm(0.0) <= radius:
+                return 0.0
             far = near + (_STRIDE if outside else -_STRIDE)
             try:
                 if (excess(far) > 0) != outside:
@@ -49,7 +50,7 @@ class Ball:
             near = far
         if outside:
             raise RadiusTooSmall(self._norm(math.exp(near)))
-        return math.exp(near)
+        return 0.0 if self._norm(0.0) <= radius else math.exp(near)
 
     def _solved(self, strength: float) -> Floats:
         return solve(replace(self.problem, strength=strength)).z

@@ -8,7 +8,7 @@ from clsqfit.arrays import EPS, Floats
 from clsqfit.solver.failures import Undetermined
 from clsqfit.solver.plane import Plane
 from clsqfit.solver.problem import Problem
-from clsqfit.solver.triangle import column_norms, heavy_first, triangle, upper_inverse
+from clsqfit.solver.triangle import column_norms, heavy_first, is_triangle, triangle, upper_inverse
 
 _LONGEST_SUM = 16_384  # rows in one QR, past which its rounding error stops growing
 _NULL_SPACE_NOISE = 1e-12
@@ -18,17 +18,22 @@ _TINY = 1e-300
 def solve_on(problem: Problem, plane: Plane) -> tuple[Floats, Floats]:
     """The best z on the plane, and the root F of its covariance."""
     data, penalty = problem.data, problem.penalty
-    matrix, target = data.design, data.target
+    matrix, target, norms = data.design, data.target, data.norms
     if penalty is not None and problem.strength:
-        matrix = np.vstack([matrix, math.sqrt(problem.strength) * penalty])
+        weight = math.sqrt(problem.strength)
+        matrix, norms = (
+            np.vstack([matrix, weight * penalty]),
+            np.hypot(norms, weight * column_norms(penalty)),
+        )
         target = np.concatenate([target, np.zeros(len(penalty))])
     rounding = EPS * (10 + 2 * math.sqrt(min(data.rows, _LONGEST_SUM)))
-    noise = rounding * column_norms(matrix) + problem.noise * column_norms(data.design)
-    noise = plane.spread(noise) + _TINY
-    system = np.column_stack([plane.along(matrix), target - matrix @ plane.origin])
+    noise = plane.spread(rounding * norms + problem.noise * data.norms) + _TINY
+    system = np.empty((len(matrix), len(noise) + 1), order="F")
+    system[:, :-1], system[:, -1] = plane.along(matrix), target - matrix @ plane.origin
     del matrix
-    if len(system) > system.shape[1] or np.tril(system, -1).any():
-        system = triangle(heavy_first(system))
+    if not is_triangle(system):
+        system = heavy_first(system)
+        system = triangle(system)
     upper, right = system[: len(noise), :-1], system[: len(noise), -1]
     inverse = _trusted_inverse(upper, noise)
     if inverse is None:
@@ -43,7 +48,8 @@ def _trusted_inverse(upper: Floats, noise: Floats) -> Floats | None:
     if len(upper) < len(noise) or (np.abs(upper.diagonal()) <= noise).any():
         return None
     inverse = upper_inverse(upper)
-    return inverse if np.linalg.norm(noise[:, None] * inverse) < 1 else None
+    amplified = (noise[:, None] * inverse).ravel()
+    return inverse if amplified @ amplified < 1 else None
 
 
 def _deficient(

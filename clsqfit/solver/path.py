@@ -9,12 +9,14 @@ That is accurate for 10⁻¹² ≤ t ≤ 1, so a longer path takes one SVD for e
 """
 
 import math
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
 
 from clsqfit.arrays import Floats
+from clsqfit.solver.compress import compressed
 from clsqfit.solver.linear import solve_on
 from clsqfit.solver.problem import Problem
 
@@ -49,7 +51,7 @@ class Spectrum(NamedTuple):
         return float(self.values**2 @ self.gains(strength))
 
 
-def spectrum(problem: Problem) -> Spectrum:
+def _spectrum(problem: Problem) -> Spectrum:
     """The spectrum about the problem's own strength. Inequalities are not looked at."""
     z, root = solve_on(problem, problem.plane)
     data = problem.data
@@ -74,7 +76,7 @@ class Path:
 
     def covering(self, strength: float) -> Spectrum:
         if (anchor := self.anchor(strength)) not in self._bands:
-            self._bands[anchor] = spectrum(replace(self.problem, strength=anchor))
+            self._bands[anchor] = self._spectrum(anchor)
         return self._bands[anchor]
 
     def at(self, strength: float) -> Floats:
@@ -83,8 +85,19 @@ class Path:
     def useful_range(self) -> tuple[float, float]:
         """Strengths from one that shrinks almost nothing to one that shrinks almost all."""
         natural = self.problem.natural_strength()
-        seen = spectrum(replace(self.problem, strength=natural)).values ** 2
+        seen = self._spectrum(natural).values ** 2
         seen = seen[(seen > 1e-12) & (seen < 1 - 1e-13)]
         # Each direction is halved at the strength natural · s² / (1 − s²).
         halving = natural * (seen / (1 - seen) if len(seen) else np.ones(1))
         return float(halving.min()) / 1000, float(halving.max()) * 1000
+
+    @cached_property
+    def _compressed(self) -> tuple[Problem, Floats] | None:
+        return compressed(self.problem)
+
+    def _spectrum(self, strength: float) -> Spectrum:
+        if not strength or self._compressed is None:
+            return _spectrum(replace(self.problem, strength=strength))
+        smaller, lift = self._compressed
+        found = _spectrum(replace(smaller, strength=strength))
+        return found._replace(z=lift @ found.z, directions=lift @ found.directions)

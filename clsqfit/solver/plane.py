@@ -49,7 +49,11 @@ def plane_of(
         space.along(equalities.rows), equalities.values, noise, space.spread(sizes)
     )
     elimination.run(lenient)
-    return Plane(*(space.lift(part) for part in elimination.parametrisation()))
+    origin, directions, inverse = elimination.parametrisation()
+    lifted = space.lift(directions)
+    if span is not None:  # a coefficient that the equalities pin must come out as pinned
+        lifted[np.abs(lifted) <= _SAFETY * len(directions) * EPS * (np.abs(span) @ np.abs(directions))] = 0
+    return Plane(space.lift(origin), lifted, space.lift(inverse))
 
 
 class _Elimination:

@@ -32,7 +32,7 @@ class Sensitivity:
     """First-order estimates of what rounding does to linear functions of the solution."""
 
     def __init__(self, problem: Problem, solution: Solution, sse: float) -> None:
-        self.norms = column_norms(problem.data.design)
+        self.norms = problem.data.norms
         self.residual = math.sqrt(sse)
         if problem.penalty is not None and problem.strength:
             self.norms = np.hypot(
@@ -46,7 +46,7 @@ class Sensitivity:
     def push(self, columns: Floats) -> tuple[float, float]:
         """How hard unit relative errors in the marked columns push the fit, and the residuals."""
         direct = float(self.parts @ columns)
-        return direct + self.residual * float(np.linalg.norm(self.leverage * columns)), direct
+        return direct + self.residual * math.sqrt(self.leverage**2 @ columns), direct
 
 
 def refine(

@@ -6,31 +6,33 @@ Factors merge by stacking and another QR.
 """
 
 from collections.abc import Iterable
-from typing import NamedTuple
+from functools import lru_cache
 
 import numpy as np
 
-from clsqfit.arrays import Floats
+from clsqfit.arrays import Bools, Floats
 
 _MERGE_CELLS = 2**15
 _DIRECT_INVERSE = 96
+_FEW_CELLS = 1000
 
 
-class Reduced(NamedTuple):
-    matrix: Floats  # at most p + 2 rows of [R o c]; no more rows than that are kept as they came
-    rows: int
+class Reduced:
+    """At most p + 2 rows of [R o c], standing for `rows` rows. So few are kept as they came."""
+
+    __slots__ = ("_norms", "design", "matrix", "ones", "rows", "target")
+
+    def __init__(self, matrix: Floats, rows: int) -> None:
+        self.matrix, self.rows = matrix, rows
+        self.design, self.ones, self.target = matrix[:, :-2], matrix[:, -2], matrix[:, -1]
+        self._norms: Floats | None = None
 
     @property
-    def design(self) -> Floats:
-        return self.matrix[:, :-2]
-
-    @property
-    def ones(self) -> Floats:
-        return self.matrix[:, -2]
-
-    @property
-    def target(self) -> Floats:
-        return self.matrix[:, -1]
+    def norms(self) -> Floats:
+        """Of the columns of the design."""
+        if self._norms is None:
+            self._norms = column_norms(self.design)
+        return self._norms
 
     @property
     def is_whole(self) -> bool:
@@ -54,7 +56,18 @@ class Reduced(NamedTuple):
 
 
 def triangle(matrix: Floats) -> Floats:
-    return np.asarray(np.linalg.qr(matrix, mode="r"))
+    # On a small matrix, numpy's own way of clearing the lower part takes as long as the QR.
+    packed = np.linalg.qr(matrix, mode="raw")[0].T[: matrix.shape[1]]
+    return np.where(_upper_part(*packed.shape), packed, 0.0)
+
+
+@lru_cache(maxsize=16)
+def _upper_part(height: int, width: int) -> Bools:
+    return ~np.tri(height, width, -1, bool)
+
+
+def is_triangle(matrix: Floats) -> bool:
+    return len(matrix) <= matrix.shape[1] and not matrix[~_upper_part(*matrix.shape)].any()
 
 
 def heavy_first(matrix: Floats) -> Floats:
@@ -114,9 +127,8 @@ def upper_inverse(upper: Floats) -> Floats:
 
 def column_norms(matrix: Floats) -> Floats:
     """Euclidean norms that neither overflow nor underflow."""
-    if matrix.size <= _MERGE_CELLS:
-        with np.errstate(over="ignore"):
-            return np.asarray(np.hypot.reduce(matrix, axis=0, initial=0.0))
+    if matrix.size <= _FEW_CELLS:
+        return np.asarray(np.hypot.reduce(matrix, axis=0, initial=0.0))
     largest = np.abs(matrix).max(axis=0)
     scaled = matrix / np.where(largest > 0, largest, 1.0)
     return np.asarray(largest * np.sqrt(np.einsum("ij,ij->j", scaled, scaled)))

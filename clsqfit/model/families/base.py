@@ -47,17 +47,17 @@ CONSTANT = Column("1", ONE)
 class Domain(Protocol):
     """What a family may learn from the data."""
 
-    def extent(self, of: Node) -> tuple[float, float]:
-        """The least and greatest values over the rows."""
-
     def range_of(self, of: Node) -> tuple[float, float]:
-        """Where knots and centres live: the extent, unless the user gave a range."""
+        """Where knots and centres live: the least and greatest values, or the user's range."""
 
-    def distinct(self, of: Node) -> Floats:
-        """The distinct values over the rows, in order."""
+    def envelope(self, of: Node, bits: int = 6) -> tuple[float, float]:
+        """Round numbers, of about that many bits of the spread, that enclose the values."""
 
-    def sampled(self, of: Node) -> Floats:
-        """The values at a few rows from all over the data."""
+    def distinct(self, of: Node) -> tuple[float, ...]:
+        """The distinct values, in order."""
+
+    def spans_decades(self, of: Node) -> bool:
+        """Whether most values are tiny beside the largest."""
 
 
 class Request(NamedTuple):

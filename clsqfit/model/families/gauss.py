@@ -56,7 +56,7 @@ class Gauss(Family, frozen=True, dict=True):
 
 def _centers(request: Request) -> Floats:
     if "centers" not in request.arguments:
-        centers = request.domain.distinct(request.of)
+        centers = np.array(request.domain.distinct(request.of))
         COEFFICIENTS.enforce(len(centers), "a kernel at each distinct value", request.call.place)
         return centers
     count = whole_number(request.arguments["centers"], "the number of centers", least=1)
