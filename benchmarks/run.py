@@ -126,16 +126,11 @@ def main():
     options = parser.parse_args()
     (options.folder / "out").mkdir(parents=True, exist_ok=True)
     os.chdir(options.folder)
-    print(
-        "| work | s | MB | peer | s | MB | times as fast | must / goal |\n|---|--:|--:|---|--:|--:|--:|--:|"
-    )
+    print("| work | s | MB | peer | s | MB | times as fast | must / goal |")
+    print("|---|--:|--:|---|--:|--:|--:|--:|")
+    cases = [case for group in options.groups or GROUPS for case in GROUPS[group]]
     failed = False
-    for case in (
-        case
-        for group in options.groups or GROUPS
-        for case in GROUPS[group]
-        if options.k in case.name
-    ):
+    for case in (case for case in cases if options.k in case.name):
         prepare(case)
         cells, faults = row(case, measure(case, options.repeats))
         checked = subprocess.run([sys.executable, __file__, "--compare", case.name], check=False)
@@ -147,12 +142,7 @@ def main():
 
 if __name__ == "__main__":
     if sys.argv[1:2] == ["--compare"]:
-        # A child starts with its parent's peak memory, so large outputs are read in a process apart.
-        sys.exit(
-            not agree(
-                next(
-                    case for cases in GROUPS.values() for case in cases if case.name == sys.argv[2]
-                )
-            )
-        )
+        # A child starts with its parent's peak memory, so large outputs are read apart from it.
+        by_name = {case.name: case for cases in GROUPS.values() for case in cases}
+        sys.exit(not agree(by_name[sys.argv[2]]))
     sys.exit(main())

@@ -219,7 +219,8 @@ def test_a_killed_worker_loses_nothing(tmp_path):
 def test_a_file_that_always_kills_its_worker_costs_only_its_own_record(tmp_path):
     script = (
         "import os, clsqfit.__main__ as m, clsqfit.fitting.job as j; fit = j.Job.fit;"
-        "j.Job.fit = lambda job, path: os.kill(os.getpid(), 9) if '007' in path[-7:] else fit(job, path);"
+        "j.Job.fit = lambda job, path: "
+        "os.kill(os.getpid(), 9) if '007' in path[-7:] else fit(job, path);"
         "m.main()"
     )
     options = ["batch", lines(tmp_path, 40), "-b", "poly(1)", "--jobs", "2", "--format", "json"]

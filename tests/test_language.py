@@ -139,8 +139,10 @@ def test_long_sums_and_deep_nesting_up_to_the_limit():
 
 
 WORDS = (
-    "x y y' dy temp a a1 a2 0 1 2.5 1e308 -1 pi + - * / ^ ( ( ) ) [ ] , , .. = <= >= < on in and not "
-    'sin( log( abs( max( poly( spline( gauss( fourier( columns( y( integral( sum( of= period= auto "t" :'
+    "x y y' dy temp a a1 a2 0 1 2.5 1e308 -1 pi + - * / ^ ( ( ) ) [ ] , , .. = <= >= < "
+    "on in and not "
+    "sin( log( abs( max( poly( spline( gauss( fourier( columns( y( integral( sum( "
+    'of= period= auto "t" :'
 )
 PHRASES = st.lists(st.sampled_from(WORDS.split()), max_size=9).map(" ".join) | st.text(max_size=20)
 KEYS = [

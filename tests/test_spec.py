@@ -41,7 +41,8 @@ def fit_with(tmp_path, text, data=DATA, **keys):
         ("# Länge\n" + CLEAN).encode("cp1252"),
         "---\nbasis: [poly(1), fourier(1, period=6)]\nconstraints: [y' <= 0 on [2, 3]]\n"
         "regularization: {ridge: geomspace(1e-3, 10, 2)}\nchecks:\n",
-        "basis: |\n  poly(1)\n  fourier(1, period=6)\nconstraints: dy <= 0 on [2, 3]\nridge: [1e-3, 10]",
+        "basis: |\n  poly(1)\n  fourier(1, period=6)\n"
+        "constraints: dy <= 0 on [2, 3]\nridge: [1e-3, 10]",
     ],
 )
 def test_other_ways_to_type_one_spec(tmp_path, text):
@@ -79,7 +80,10 @@ def test_slips_are_named_with_their_line(tmp_path, text, says):
     assert all(words in str(caught.value) for words in says), caught.value
 
 
-LINES = "basis: |basis: x|- |- 1|  |\n|\n  |cv:|models:|a:|{|}|[|]|, |&k |*k|<<: |ridge: |(|)|'|\"|#|? |!!set |x|1..3"
+LINES = (
+    "basis: |basis: x|- |- 1|  |\n|\n  |cv:|models:|a:|{|}|[|]|, |&k |*k|<<: |ridge: |"
+    "(|)|'|\"|#|? |!!set |x|1..3"
+)
 
 
 @settings(max_examples=600)

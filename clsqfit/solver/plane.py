@@ -52,7 +52,9 @@ def plane_of(
     origin, directions, inverse = elimination.parametrisation()
     lifted = space.lift(directions)
     if span is not None:  # a coefficient that the equalities pin must come out as pinned
-        lifted[np.abs(lifted) <= _SAFETY * len(directions) * EPS * (np.abs(span) @ np.abs(directions))] = 0
+        lifted[
+            np.abs(lifted) <= _SAFETY * len(directions) * EPS * (np.abs(span) @ np.abs(directions))
+        ] = 0
     return Plane(space.lift(origin), lifted, space.lift(inverse))
 
 

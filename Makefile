@@ -1,0 +1,48 @@
+# Each target installs what it needs into a virtual environment of its own.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+BENCH_BIN := .venv-bench/bin
+
+.PHONY: demo test lint pictures bench accuracy installed clean
+
+demo: $(VENV)/has-clsqfit
+	$(BIN)/clsqfit fit sample_data/gavin.csv -s sample_data/gavin.yaml --cv 5 -o out/gavin
+	$(BIN)/clsqfit fit sample_data/sinc.csv -s sample_data/kernel_grid.yaml -o out/kernel_grid
+	@echo "Open out/gavin/report.md and out/kernel_grid/report.md."
+
+test: $(VENV)/has-test
+	$(BIN)/pytest --quiet --numprocesses auto --maxprocesses 4
+
+lint: $(VENV)/has-lint
+	$(BIN)/ruff format --check .
+	$(BIN)/ruff check .
+	$(BIN)/mypy --strict clsqfit
+
+pictures: $(VENV)/has-clsqfit
+	$(BIN)/python docs/pictures/draw.py
+
+# For a part of it: make bench ONLY="headline shape"
+bench: installed
+	$(BENCH_BIN)/python benchmarks/run.py $(ONLY)
+
+# make accuracy NIST=folder
+accuracy: installed
+	$(BENCH_BIN)/python benchmarks/accuracy.py $(NIST)
+
+# What users run is a copy with compiled bytecode, so that is what is measured.
+installed:
+	$(PYTHON) -m venv .venv-bench
+	$(BENCH_BIN)/pip install --quiet --compile ".[bench]"
+
+clean:
+	rm -rf $(VENV) .venv-bench build out
+
+$(VENV)/has-clsqfit: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+$(VENV)/has-%: $(VENV)/has-clsqfit
+	$(BIN)/pip install --quiet --editable ".[$*,cluster]"
+	touch $@
