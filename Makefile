@@ -3,11 +3,14 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 BENCH_BIN := .venv-bench/bin
+# Each is a sample's table and its spec.
+PICTURES := gavin:gavin sinc:trig sinc:trig_subspace sinc:kernel sinc:kernel_ridge \
+  calibration:calibration turbine:turbine spikes:spikes
 
 .PHONY: demo test lint pictures bench accuracy installed clean
 
 demo: $(VENV)/has-clsqfit
-	$(BIN)/clsqfit fit sample_data/gavin.csv -s sample_data/gavin.yaml --cv 5 -o out/gavin
+	$(BIN)/clsqfit fit sample_data/gavin.csv -s sample_data/gavin.yaml -o out/gavin
 	$(BIN)/clsqfit fit sample_data/sinc.csv -s sample_data/kernel_grid.yaml -o out/kernel_grid
 	@echo "Open out/gavin/report.md and out/kernel_grid/report.md."
 
@@ -20,7 +23,12 @@ lint: $(VENV)/has-lint
 	$(BIN)/mypy --strict clsqfit
 
 pictures: $(VENV)/has-clsqfit
-	$(BIN)/python docs/pictures/draw.py
+	for pair in $(PICTURES); do \
+	  $(BIN)/clsqfit fit sample_data/$${pair%:*}.csv -s sample_data/$${pair#*:}.yaml \
+	    --plot docs/pictures/$${pair#*:}.png > /dev/null || exit; \
+	done
+	$(BIN)/clsqfit fit sample_data/sinc.csv -s sample_data/kernel_grid.yaml -o out/kernel_grid
+	cp out/kernel_grid/cv.png docs/pictures/kernel_grid.png
 
 # For a part of it: make bench ONLY="headline shape"
 bench: installed

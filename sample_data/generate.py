@@ -59,7 +59,7 @@ TABLES = {
     "sinc.csv": (sinc, 2),
     "calibration.csv": (calibration, 3),
     "turbine.csv": (turbine, 4),
-    "mixture.csv": (mixture, 6),
+    "mixture.csv": (mixture, 12),
     "spikes.csv": (spikes, 7),
     "gauges/a.csv": (gauge, 8),
     "gauges/b.csv": (gauge, 9),
