@@ -41,7 +41,8 @@ def kkt(design, y, rows=(), values=(), weights=None, penalty=None):
     weighted = mpmath.matrix(
         [[weights[i] * design[i, j] for i in range(count)] for j in range(size)]
     )
-    system, right = mpmath.zeros(size + len(rows)), mpmath.zeros(size + len(rows), 1)
+    system = mpmath.zeros(size + len(rows))
+    right = mpmath.zeros(size + len(rows), 1)
     system[:size, :size] = 2 * (
         weighted * design + (0 if penalty is None else mpmath.matrix(penalty))
     )

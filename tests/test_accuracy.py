@@ -32,7 +32,11 @@ def polynomial_problem(seed):
 @pytest.mark.parametrize("seed", range(24))
 def test_polynomials_keep_thirteen_digits_with_weights_and_equalities(seed):
     random, degree, data = polynomial_problem(seed)
-    terms, keys, weights, rows, values = reference.powers(*range(degree + 1)), {}, None, [], []
+    terms = reference.powers(*range(degree + 1))
+    keys = {}
+    weights = None
+    rows = []
+    values = []
     typed = ", ".join(["1", *(f"x^{k}" for k in range(1, degree + 1))])
     if random.random() < 0.5:
         data["s"], keys["sigma"] = 10 ** random.uniform(-2, 1, 30), "s"
@@ -40,7 +44,8 @@ def test_polynomials_keep_thirteen_digits_with_weights_and_equalities(seed):
     if degree > 1 and random.random() < 0.6:
         first, last, level = (float(value) for value in (data["x"][2], data["x"][-1], data["y"][2]))
         keys["constraints"] = [f"y({first!r}) = {level!r}", f"y'({last!r}) = 0"]
-        rows, values = [reference.row(terms, first), reference.row(terms, last, 1)], [level, 0]
+        rows = [reference.row(terms, first), reference.row(terms, last, 1)]
+        values = [level, 0]
     exact = reference.kkt(reference.matrix(terms, data["x"]), data["y"], rows, values, weights)
     fit = clsqfit.fit(data, basis=typed if seed % 5 < 2 else f"poly({degree})", **keys)
     assert_allclose(estimates(fit), exact.estimates, rtol=1e-13)

@@ -30,7 +30,8 @@ def integral(low, high, weight=lambda x: 1):
 
 def test_gavins_example_through_the_command():
     rows = [reference.row(TERMS, 5), [0, 1, mpmath.pi, 0, -1, 0]]
-    exact, free = reference.kkt(DESIGN, DATA["y"], rows, [11, 0]), reference.kkt(DESIGN, DATA["y"])
+    exact = reference.kkt(DESIGN, DATA["y"], rows, [11, 0])
+    free = reference.kkt(DESIGN, DATA["y"])
     result = run_json("fit", SAMPLES / "gavin.csv", "-s", SAMPLES / "gavin.yaml")
     found = {
         key: [each[key] for each in result["coefficients"]] for key in result["coefficients"][0]

@@ -73,10 +73,8 @@ def test_the_digits_shown_reproduce_the_curve(tmp_path, start, width, degree):
     text = run("fit", write_table(tmp_path / "d.csv", **data), "-b", f"poly({degree})").stdout
     t = np.array(data["x"], np.longdouble)
     if centred := re.search(r"t = \(x - (\S+)\)/(\S+):", text):
-        t, shown = (
-            (t - float(centred[1])) / float(centred[2]),
-            re.findall(r"(?m)^(?:1|t\S*) +(-?\d\S*)$", text),
-        )
+        t = (t - float(centred[1])) / float(centred[2])
+        shown = re.findall(r"(?m)^(?:1|t\S*) +(-?\d\S*)$", text)
     else:
         shown = re.findall(r"(?m)^a\d +\S+ +(\S+)", text)
     assert bool(centred) == (start > 1e6)
@@ -214,3 +212,8 @@ def test_long_work_shows_progress_on_a_terminal():
     assert b"Reading" in os.read(leader, 2**16)
     os.close(leader)
     os.close(follower)
+
+
+def test_a_nearly_perfect_r2_is_not_shown_as_one(tmp_path):
+    table = write_table(tmp_path / "t.csv", x=[0, 1, 2, 3], y=[0, 1.0001, 1.9999, 3])
+    assert " 0.9999999964 " in run("fit", table, "-b", "poly(1)").stdout

@@ -30,10 +30,12 @@ def test_random_problems_degenerate_and_badly_scaled(seed):
     random = np.random.default_rng(seed)
     size, count = int(random.integers(2, 9)), int(random.integers(1, 16))
     design, y = random.normal(size=(20, size)), 3 * random.normal(size=20)
-    rows, inside = random.integers(-3, 4, (count, size)).astype(float), random.integers(-2, 3, size)
+    rows = random.integers(-3, 4, (count, size)).astype(float)
+    inside = random.integers(-2, 3, size)
     rows = np.vstack([rows, rows[:1], -rows[: seed % 2], rows[:1] + rows[-1:]])
     bounds = rows @ inside - random.integers(0, 2, len(rows)) * (seed % 3)  # many meet at one point
-    units, unit = 10.0 ** random.integers(-9, 10, size), 10.0 ** random.integers(-9, 10)
+    units = 10.0 ** random.integers(-9, 10, size)
+    unit = 10.0 ** random.integers(-9, 10)
     texts = [
         " + ".join(f"{v!r}*a{j}" for j, v in enumerate((row * units).tolist(), 1))
         + f" >= {float(bound * unit)!r}"
@@ -42,7 +44,8 @@ def test_random_problems_degenerate_and_badly_scaled(seed):
     fit = clsqfit.fit(
         table(design * units, y * unit), basis=f"columns(1..{size})", constraints=texts
     )
-    a, force = estimates(fit) * units / unit, -fit.constraints.multiplier.to_numpy() / unit
+    a = estimates(fit) * units / unit
+    force = -fit.constraints.multiplier.to_numpy() / unit
     assert fit.statistics["sse"] / unit**2 == pytest.approx(
         least_sse(design, y, rows, bounds), 1e-6
     )
@@ -114,7 +117,8 @@ def test_falling_data_give_a_flat_curve():
 
 
 def test_a_linear_spline_with_a_knot_at_each_point_is_isotonic_regression():
-    x, y = np.arange(30.0), np.random.default_rng(0).normal(size=30) + np.arange(30) / 8
+    x = np.arange(30.0)
+    y = np.random.default_rng(0).normal(size=30) + np.arange(30) / 8
     fit = clsqfit.fit({"x": x, "y": y}, basis="spline(28, degree=1)", constraints="y' >= 0")
     assert_allclose(fit.predict(x), isotonic_regression(y).x, atol=1e-11)
 
@@ -142,7 +146,9 @@ def test_inequalities_compose_with_smoothing_and_weights():
     data = noisy(lambda x: np.tanh(4 * x - 9), noise=0.3) | {"w": np.linspace(1, 4, 40)}
     basis, root = reference.splines(0, 5, 12), np.sqrt(data["w"])
     fit = clsqfit.fit(data, basis="spline(12)", weights="w", smooth=0.01, constraints="y' >= 0")
-    a, penalty, grid = estimates(fit), 0.01 * reference.curvature(basis), np.linspace(0, 5, 3000)
+    a = estimates(fit)
+    penalty = 0.01 * reference.curvature(basis)
+    grid = np.linspace(0, 5, 3000)
     best = least_sse(
         basis(data["x"]) * root[:, None], data["y"] * root, basis(grid, 1), 0 * grid, penalty
     )

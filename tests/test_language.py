@@ -77,7 +77,9 @@ def test_derivatives_of_every_function(name, order):
 )
 @pytest.mark.parametrize("of", ["x", "log(x)"])
 def test_derivatives_of_every_family_are_slopes_of_the_one_below(family, of):
-    fit, x, step = clsqfit.fit(DATA, basis=f"{family}, of={of})"), np.array([1.7, 3.1, 4.9]), 1e-5
+    fit = clsqfit.fit(DATA, basis=f"{family}, of={of})")
+    x = np.array([1.7, 3.1, 4.9])
+    step = 1e-5
     for order in range(3):
         slope = (fit.predict(x + step, order) - fit.predict(x - step, order)) / (2 * step)
         assert_allclose(fit.predict(x, order + 1), slope, rtol=1e-5, atol=1e-6)

@@ -157,3 +157,12 @@ def test_the_first_format_still_opens():
 def test_a_damaged_or_newer_fit_is_refused(saved, change, says):
     saved.write_text(change(saved.read_text()))
     assert says in run("predict", saved, "--at", "1", status=2).stderr
+
+
+def test_an_inverse_on_a_log_axis_is_also_given_in_the_columns_units():
+    stage = np.geomspace(1, 20, 30)
+    flow = 3 * stage**1.5 * np.exp(np.random.default_rng(0).normal(0, 0.01, 30))
+    fit = clsqfit.fit({"stage": stage, "q": flow}, x="log(stage)", y="log(q)", basis="poly(1)")
+    found = fit.inverse(np.log(24)).iloc[0]
+    assert_allclose([found["q"], found["stage"]], [24, 4], 0.01)
+    assert_allclose(found["stage_pi_low"], np.exp(found["pi_low"]))

@@ -62,7 +62,8 @@ def test_many_kernels_of_low_or_full_rank(width):
     ("free", "marks"), [(None, [0, 1, 1, 1]), ("none", [1] * 4), ("a1, a3", [0, 1, 0, 1])]
 )
 def test_ridge_with_weights_and_constraints(free, marks):
-    data, terms = noisy(np.sin) | {"w": np.linspace(1, 3, 40)}, reference.powers(0, 1, 2, 3)
+    data = noisy(np.sin) | {"w": np.linspace(1, 3, 40)}
+    terms = reference.powers(0, 1, 2, 3)
     exact = reference.kkt(
         reference.matrix(terms, data["x"]),
         data["y"],
@@ -116,7 +117,8 @@ def test_components_match_principal_component_regression(scale):
 def test_a_radius_is_the_ridge_that_reaches_it(constraints, radius):
     data = noisy(lambda x: 3 * np.sin(x) + x)
     ball = clsqfit.fit(data, basis="poly(5)", radius=radius, constraints=constraints)
-    strength, norm = ball.record.regularization["ridge"], np.linalg.norm(estimates(ball)[1:])
+    strength = ball.record.regularization["ridge"]
+    norm = np.linalg.norm(estimates(ball)[1:])
     ridge = clsqfit.fit(data, basis="poly(5)", ridge=strength, constraints=constraints)
     assert_allclose(estimates(ball), estimates(ridge), rtol=1e-9)
     assert (strength == 0) if radius > 1 else (norm == pytest.approx(radius, rel=1e-6))

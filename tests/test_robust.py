@@ -22,7 +22,8 @@ def spoiled(seed=0, count=60):
 @pytest.mark.parametrize("seed", range(5))
 def test_estimates_and_errors_follow_rlm(loss, seed):
     data, sigma = spoiled(seed), np.linspace(1, 2, 60)
-    design, y = np.vander(data["x"], 3, increasing=True) / sigma[:, None], data["y"] / sigma
+    design = np.vander(data["x"], 3, increasing=True) / sigma[:, None]
+    y = data["y"] / sigma
     peer = sm.RLM(y, design, NORMS[loss]).fit(
         maxiter=500, tol=1e-14, conv="coefs", scale_est=lambda _, r: np.median(np.abs(r)) / 0.6745
     )

@@ -12,10 +12,8 @@ from six_terms import design
 curve = json.loads(Path(sys.argv[1]).read_text())["curve"]
 frame = pd.read_csv(sys.argv[2]).rename(columns={"y": "y_input"})
 terms, t = design(frame["x"].to_numpy()), stats.t.ppf(0.975, curve["dof"])
-y, error = (
-    terms @ curve["z"],
-    curve["scale"] * np.linalg.norm(terms @ np.array(curve["root"]), axis=1),
-)
+y = terms @ curve["z"]
+error = curve["scale"] * np.linalg.norm(terms @ np.array(curve["root"]), axis=1)
 new = np.hypot(error, curve["scatter"])
 frame = frame.assign(y=y, std_error=error, ci_low=y - t * error, ci_high=y + t * error)
 frame = frame.assign(pi_low=y - t * new, pi_high=y + t * new)

@@ -32,10 +32,8 @@ def report(frame, result, errors, folder):
     frame = frame.assign(fit=result.fittedvalues, residual=result.resid_response)
     frame.to_csv(folder / "residuals.csv")
     x = np.linspace(frame["x"].min(), frame["x"].max(), 400)
-    curve, reach = (
-        design(x) @ result.params,
-        1.96 * np.sqrt(np.abs(np.sum(design(x) @ result.cov_params() * design(x), 1))),
-    )
+    curve = design(x) @ result.params
+    reach = 1.96 * np.sqrt(np.abs(np.sum(design(x) @ result.cov_params() * design(x), 1)))
     for name in ("y", "residual"):
         figure, axes = plt.subplots(figsize=(7, 4), layout="constrained")
         axes.plot(frame["x"], frame[name], ".", label="data")

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from hashlib import sha256
+from hashlib import file_digest, sha256
 from pathlib import Path
 
 import msgspec
@@ -39,7 +39,7 @@ class Journal:
     def keyed(self, task: Task) -> Task:
         data = b""
         if isinstance(task.source, str):
-            data = _file_digest(Path(task.source))
+            data = _digest_of(Path(task.source))
         elif isinstance(table := task.source, HeldTable):
             data = repr((table.names, table.notes)).encode()
             for lines, values, texts in table.held:
@@ -77,17 +77,14 @@ def _spec_digest(job: Job) -> bytes:
     digest = sha256(msgspec.json.encode([__version__, job.spec.written, job.clock.label]))
     digest.update(to_json(job.baseline) if job.baseline else b"")
     for path in matrix_files(job.spec):
-        digest.update(_file_digest(path))
+        digest.update(_digest_of(path))
     return digest.digest()
 
 
-def _file_digest(path: Path) -> bytes:
+def _digest_of(path: Path) -> bytes:
     """Empty for what cannot be read twice, or at all; that is then always refitted."""
     with suppress(OSError):
         if path.is_file():
             with path.open("rb") as file:
-                digest = sha256()
-                while block := file.read(2**16):
-                    digest.update(block)
-                return digest.digest()
+                return file_digest(file, "sha256").digest()
     return b""

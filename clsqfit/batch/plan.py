@@ -83,7 +83,8 @@ class Plan:
         y = self.jobs[task.response].spec.y
         parts = [Path(task.file).stem, task.group, y.text if y and len(self.jobs) > 1 else None]
         name = re.sub(r"[^A-Za-z0-9_]+", "-", "-".join(filter(None, parts)))
-        name, identity = name[:_LONGEST_NAME].strip("-") or "fit", repr((task.file, *parts))
+        name = name[:_LONGEST_NAME].strip("-") or "fit"
+        identity = repr((task.file, *parts))
         while name.lower() in self._folders or _DEVICE.fullmatch(name):
             name += "-" + sha256(identity.encode()).hexdigest()[:8]
             name = name if len(name) < 2 * _LONGEST_NAME else sha256(name.encode()).hexdigest()

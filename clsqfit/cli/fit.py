@@ -48,10 +48,8 @@ def fit(
     **keys: Given,
 ) -> int:
     """Fit one curve, as in `clsqfit fit data.csv -b "poly(3)" -c "y(0) = 0"`."""
-    form, spec = (
-        options.chosen(form, "--format", FORMATS),
-        load_spec(spec_file, options.given_entry(keys)),
-    )
+    form = options.chosen(form, "--format", FORMATS)
+    spec = load_spec(spec_file, options.given_entry(keys))
     if only_spec:
         return print_spec(spec)
     if data is None:

@@ -51,10 +51,8 @@ def predict(
     **keys: Given,
 ) -> int:
     """Evaluate a saved fit, with its intervals."""
-    form, order = (
-        options.chosen(form, "--format", FORMATS),
-        options.counted(derivative, "--derivative", 0) or 0,
-    )
+    form = options.chosen(form, "--format", FORMATS)
+    order = options.counted(derivative, "--derivative", 0) or 0
     DERIVATIVE.enforce(order, "--derivative")
     if not saved:
         raise ClsqfitError(
@@ -66,7 +64,8 @@ def predict(
         )
     if order and inverse:
         raise ClsqfitError("a derivative cannot be inverted", "Drop --derivative or --inverse.")
-    record, reading = load_record(saved), read_options(load_reading(options.given_entry(keys)))
+    record = load_record(saved)
+    reading = read_options(load_reading(options.given_entry(keys)))
     query = Query(record, order, inverse, Source(sigma, "--sigma") if sigma else None, reading)
     pieces: Iterable[Columns]
     if value:

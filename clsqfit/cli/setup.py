@@ -22,6 +22,7 @@ def files_read(
     data: Iterable[str], spec: Spec, spec_file: str | None, baseline: str | None
 ) -> list[str | Path | int]:
     """Everything that output must not overwrite."""
-    saved = [baseline, Path(baseline, "fit.json")] if baseline else []
-    tables = [_STANDARD_INPUT if path == "-" else path for path in data]
-    return [*tables, *filter(None, [spec_file]), *saved, *matrix_files(spec)]  # type: ignore[list-item]
+    files: list[str | Path | int] = [_STANDARD_INPUT if path == "-" else path for path in data]
+    files += [spec_file] if spec_file else []
+    files += [baseline, Path(baseline, "fit.json")] if baseline else []
+    return [*files, *matrix_files(spec)]

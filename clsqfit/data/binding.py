@@ -147,7 +147,8 @@ class Binder:
 
     def default(self, axis: str, other: Node | None) -> Node | None:
         """The column called x or y, else the one left of the only two that hold numbers."""
-        names, taken = self.table.names, self.positions.get(other) if other else None
+        names = self.table.names
+        taken = self.positions.get(other) if other else None
         folded = {name.strip().lower() for name in names}
         is_named = axis in names or {"x", "y"} <= folded or (other is not None and axis in folded)
         if is_named and (position := self.table.find(axis)) not in (None, taken):

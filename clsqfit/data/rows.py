@@ -62,9 +62,7 @@ class Rows(Struct, frozen=True):
     blocks: Store[RowBlock]
     count: int
     sample: RowBlock  # a few rows from all over
-    extents: dict[
-        Node, tuple[float, float]
-    ]  # of each input and y, and of any tree asked about since
+    extents: dict[Node, tuple[float, float]]  # of the inputs, y, and any tree asked about since
     groups: list[str]  # the labels that `RowBlock.groups` count
     clock: Clock
     notes: list[str]

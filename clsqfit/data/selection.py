@@ -60,10 +60,8 @@ class Selection:
                     chunk, 8 * len(chunk.lines) * (1 + len(chunk.values) + len(chunk.texts))
                 )
             origin = self.earliest(table, held)
-            chunks, clock = (
-                held,
-                clock._replace(origin=np.datetime64(0, "us") if origin is None else origin),
-            )
+            chunks = held
+            clock = clock._replace(origin=np.datetime64(0, "us") if origin is None else origin)
         collector = _Collector(self, table.origin, clock)
         for chunk in chunks:
             collector.add(chunk)
@@ -79,12 +77,10 @@ class Selection:
 
 class _Collector:
     def __init__(self, selection: Selection, origin: str, clock: Clock) -> None:
-        self.selection, self.binding, self.origin, self.clock = (
-            selection,
-            selection.binding,
-            origin,
-            clock,
-        )
+        self.selection = selection
+        self.binding = selection.binding
+        self.origin = origin
+        self.clock = clock
         self.outputs = [t if t.op == "column" else clock.dated(t) for t in selection.outputs]
         self.where = self.binding.where and clock.dated(self.binding.where)
         self.block_rows = min(BLOCK_ROWS, max(1024, _BLOCK_CELLS // len(self.outputs)))

@@ -78,10 +78,8 @@ def variants(spec: Spec, rows: Rows, parameters: Parameters) -> Iterator[Variant
         subspaces = [({call.name: _shown(k)}, replace(call, args=(k,))) for k in grid_values(size)]
     shares_basis = spec.subspace is not None and spec.subspace.name == "components"
     setting = _setting(spec)
-    settings, key = (
-        penalty_settings(spec),
-        penalty_kind(spec) if setting and _varies(setting) else None,
-    )
+    settings = penalty_settings(spec)
+    key = penalty_kind(spec) if setting and _varies(setting) else None
     for choice in product(*(_values(axis, axes, rows) for axis in axes)):
         shown = parameters | {axis.key: _shown(v) for axis, v in zip(axes, choice, strict=True)}
         basis = tuple(_chosen(term, axes, choice) for term in spec.basis)

@@ -61,11 +61,11 @@ class Design:
             self._kept[part.start] = columns
         return columns
 
-    def reduce(self, factors: Callable[[RowBlock, Floats], Floats] | None = None) -> Reduced:
+    def reduce(self, factors: Callable[[RowBlock], Floats] | None = None) -> Reduced:
         """All the rows as one triangle, each first multiplied by its factor."""
 
         def reduce_part(part: RowBlock, columns: Floats) -> Reduced:
-            scaled = columns if factors is None else columns * factors(part, columns)
+            scaled = columns if factors is None else columns * factors(part)
             return self._reduced(part, columns, scaled)
 
         return merge(self.map(reduce_part))

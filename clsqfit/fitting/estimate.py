@@ -1,6 +1,7 @@
 """One fit at one setting of the penalty, reweighted until it settles if it is robust."""
 
 import math
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -55,7 +56,10 @@ class _Reweighting:
     def run(self, current: Estimate, setting: float) -> Estimate:
         plain, z = current.problem, current.solution.z
         data, history = plain.data, _Extrapolation()
-        root_rows, scale, least, last_change = math.sqrt(data.rows), 0.0, 1e-300, math.inf
+        root_rows = math.sqrt(data.rows)
+        scale = 0.0
+        least = 1e-300
+        last_change = math.inf
         spread = 0.01 * float(np.linalg.norm(data.centred(data.target))) / root_rows
         for round_ in range(_MOST_ROUNDS):
             # On exact data the residuals are rounding, which must not count as scatter.
@@ -65,7 +69,7 @@ class _Reweighting:
             floor = 16 * EPS * float(data.norms @ np.abs(z)) / root_rows + least
             found = max(self._median_residual(z) / _MAD_OF_NORMAL, floor)
             scale = found if round_ < _PATIENCE else (scale + found) / 2
-            reweighted = self.design.reduce(lambda part, _, scale=scale: self._factors(part, scale))  # type: ignore[misc]
+            reweighted = self.design.reduce(partial(self._factors, scale=scale))
             current = _least_squares(self.model, replace(plain, data=reweighted), setting)
             move = data.design @ (current.solution.z - z) / root_rows
             change = float(np.linalg.norm(move)) + abs(found - scale)
@@ -100,10 +104,8 @@ class _Extrapolation:
         self.moves: list[Floats] = []
 
     def next(self, result: Floats, move: Floats) -> Floats:
-        self.results, self.moves = (
-            [*self.results[-_MEMORY:], result],
-            [*self.moves[-_MEMORY:], move],
-        )
+        self.results = [*self.results[-_MEMORY:], result]
+        self.moves = [*self.moves[-_MEMORY:], move]
         if len(self.moves) == 1:
             return result
         mix = np.linalg.lstsq(np.diff(self.moves, axis=0).T, move, rcond=1e-8)[0]

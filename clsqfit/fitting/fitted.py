@@ -56,13 +56,11 @@ class Fitted:
         cv: CrossValidation | None,
         baseline: Record | None,
     ) -> None:
-        self.model, self.setting, self.data, self.cv, self.baseline = (
-            model,
-            setting,
-            data,
-            cv,
-            baseline,
-        )
+        self.model = model
+        self.setting = setting
+        self.data = data
+        self.cv = cv
+        self.baseline = baseline
         self.design = Design(model.basis, model.rows, many_passes=model.is_robust)
         self.reduced = self.design.reduce()
         self.span = model.leading(model.principal_directions(self.reduced), model.spec.subspace)
@@ -212,7 +210,7 @@ class Fitted:
         has_other = Detail.AUDIT in detail and model.constraints and self._unconstrained
         typical_sigma = 1.0
         if Detail.INTERVALS in detail and rows.sample.spread is not None:
-            typical_sigma = median(rows.gather(lambda block: 1 / block.root_weights))  # type: ignore[operator]
+            typical_sigma = median(1 / rows.gather(lambda block: block.root_weights))
         return Curve(
             basis=model.basis,
             z=self.precise.z,

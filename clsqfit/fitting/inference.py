@@ -46,15 +46,14 @@ class Uncertainty(NamedTuple):
 
         def sums(_: RowBlock, columns: Floats) -> Floats:
             residuals = weighted_residuals(columns, fit.solution.z)
-            pulls, slopes = (
-                residuals * loss.weight(residuals / scale),
-                loss.slope(residuals / scale),
-            )
+            pulls = residuals * loss.weight(residuals / scale)
+            slopes = loss.slope(residuals / scale)
             return np.array([pulls @ pulls, slopes.sum(), slopes @ slopes])
 
         count = design.rows.count
         squares, total, slope_squares = np.sum(list(design.map(sums)), axis=0)
-        mean, variance = total / count, (slope_squares - total**2 / count) / max(count - 1, 1)
+        mean = total / count
+        variance = (slope_squares - total**2 / count) / max(count - 1, 1)
         # Huber's correction for small samples.
         correction = 1 + self.parameters * variance / (count * mean**2)
         return float(self.residual_sd(squares) * correction / mean) if mean > 0 else math.nan
@@ -64,7 +63,8 @@ def statistics(
     data: Reduced, uncertainty: Uncertainty, sse: float, log_weights: float, fit: Estimate
 ) -> Statistics:
     count, deviations = data.rows, data.centred(data.target)
-    total, about_mean = float(data.target @ data.target), float(deviations @ deviations)
+    total = float(data.target @ data.target)
+    about_mean = float(deviations @ deviations)
     is_flat = about_mean <= 1e-29 * total
     deviance = math.nan
     if sse > 0 and uncertainty.dof > _NO_FREEDOM:

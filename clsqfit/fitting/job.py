@@ -106,10 +106,8 @@ class Job:
             model = Model(spec, variant.rows)
         else:
             chosen = models[0]
-            model, setting = (
-                Model(chosen.spec, chosen.view(rows), chosen.blueprints),
-                chosen.setting,
-            )
+            model = Model(chosen.spec, chosen.view(rows), chosen.blueprints)
+            setting = chosen.setting
         extent = rows.extent(selection.binding.y)
         data = replace(chosen.data, file=rows.origin, y_extent=extent, reading=rows.notes)
         with blas_for(model.basis.size):

@@ -68,7 +68,8 @@ class Model:
 
     def _noise(self, data: Reduced) -> Floats:
         """Each column's relative rounding error: a quick bound, or if that matters, a measure."""
-        bounds, norms = math.sqrt(data.weight) * self.blueprint.magnitudes, data.norms
+        bounds = math.sqrt(data.weight) * self.blueprint.magnitudes
+        norms = data.norms
         if ((bounds > 0) & (bounds <= _HARMLESS * norms)).all():
             return EPS * bounds / norms
         return self._sampled_noise

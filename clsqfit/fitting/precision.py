@@ -32,7 +32,8 @@ class Precise(NamedTuple):
 def precise(model: Model, design: Design, data: Reduced, fit: Estimate, root: Floats) -> Precise:
     """`root` is that of the covariance, and `data` the rows with the user's weights alone."""
     transform, z = model.basis.transform, fit.solution.z
-    coefficients, spreads = transform.reported(z), column_norms(transform.reported(root).T)
+    coefficients = transform.reported(z)
+    spreads = column_norms(transform.reported(root).T)
     if len(transform.mixed):
         spreads[spreads <= 64 * EPS * transform.absolute().reported(column_norms(root.T))] = 0
     found = Precise(z, coefficients, spreads, data.sse(z))
@@ -40,7 +41,8 @@ def precise(model: Model, design: Design, data: Reduced, fit: Estimate, root: Fl
     # The other cases rest on weights or points that are themselves only iterates.
     if model.is_robust or fit.problem.intervals or fit.problem.span is not None:
         return found
-    sensitivity, absolute = Sensitivity(fit.problem, fit.solution, found.sse), transform.absolute()
+    sensitivity = Sensitivity(fit.problem, fit.solution, found.sse)
+    absolute = transform.absolute()
 
     def errors(columns: Floats) -> Floats:
         """What rounding in those columns does to each coefficient, and last to the residuals."""
@@ -58,10 +60,8 @@ def precise(model: Model, design: Design, data: Reduced, fit: Estimate, root: Fl
     def is_enough(step: Floats, share: float) -> bool:
         return bool((share * absolute.reported(np.abs(step)) <= wanted[:-1] / 1000).all())
 
-    condition, imbalance = (
-        float(np.linalg.norm(sensitivity.leverage)),
-        _Conditions(model, design, fit).imbalance,
-    )
+    condition = float(np.linalg.norm(sensitivity.leverage))
+    imbalance = _Conditions(model, design, fit).imbalance
     refined, sse = refine(fit.problem, fit.solution, imbalance, is_enough, condition)
     mapped = model.basis.precise_transform.reported(refined).rounded()
     mapped[settled] = coefficients[settled]
@@ -92,7 +92,8 @@ class _Conditions:
         self.model, self.design, self.fit = model, design, fit
         problem = fit.problem
         binding = Relations.joined([problem.equalities, fit.solution.active], model.basis.size)
-        self.values, self.rows = binding.values, model.blueprint.precise_rows(binding)
+        self.values = binding.values
+        self.rows = model.blueprint.precise_rows(binding)
         self.reactions = DoubleDouble(-multipliers(problem, fit.solution) / 2)
 
     def imbalance(self, z: DoubleDouble) -> Imbalance:

@@ -212,8 +212,8 @@ def _joined(kept: dict[int, str], chunk: Chunk, answer: Columns) -> Columns:
     """The table's own columns, then the answer's. One whose name is taken gets `_input` added."""
     columns: Columns = {}
     for position, name in kept.items():
-        values = chunk.texts.get(position, chunk.values.get(position))
+        values = chunk.texts[position] if position in chunk.texts else chunk.values[position]
         while name in columns or (name in answer and answer[name] is not values):
             name += "_input"
-        columns[name] = values  # type: ignore[assignment]
+        columns[name] = values
     return columns | answer

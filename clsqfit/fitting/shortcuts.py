@@ -78,7 +78,8 @@ def leave_folds_out(
     smoother = _Smoother.of(spectrum := path.covering(strengths[0]), strengths)
     columns, left = path.problem.data.matrix.T, spectrum.left
     complete = left.shape[0] == left.shape[1]
-    residuals, floors = smoother.residuals(columns, left, complete), smoother.floors(complete)
+    residuals = smoother.residuals(columns, left, complete)
+    floors = smoother.floors(complete)
     tally, doubtful = Tally(len(strengths)), []
     for fold, members in by_label(labels):
         try:

@@ -132,7 +132,8 @@ class Blueprints:
         answers = tuple(getattr(domain, name)(*args) for name, args in questions)
         if (blueprint := self._made.get((questions, answers))) is None:
             witness: Any = _Witness(domain)
-            blueprint, self._questions = Blueprint(self.recipe, witness), tuple(witness.answers)
+            blueprint = Blueprint(self.recipe, witness)
+            self._questions = tuple(witness.answers)
             if len(self._made) >= _KEPT:
                 self._made.clear()
             self._made[self._questions, tuple(witness.answers.values())] = blueprint

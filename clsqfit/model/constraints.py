@@ -161,7 +161,8 @@ def _points(
     at_end, near, further = (
         np.column_stack(quantities.rows(form, ends + k * inward)[:2]) for k in range(3)
     )
-    leap, drift = np.abs(at_end - near).max(axis=1), np.abs(near - further).max(axis=1)
+    leap = np.abs(at_end - near).max(axis=1)
+    drift = np.abs(near - further).max(axis=1)
     jumps = leap > _JUMP * np.abs(near).max() + 4 * drift
     grid = np.concatenate([ends + jumps * inward, rule.nodes])
     pieces = np.concatenate(

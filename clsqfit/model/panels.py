@@ -49,18 +49,18 @@ def panels(function: Callable[[Floats], Floats], breaks: Sequence[float], least:
         widths = (highs - lows)[:, None]
         values = function((lows[:, None] + widths * shares).ravel()).reshape(len(lows), _NODES, -1)
         cells += values.size
-        areas, errors = (
-            widths * (weights @ np.abs(values)),
-            widths * np.abs(tail @ values).max(axis=1),
-        )
+        areas = widths * (weights @ np.abs(values))
+        errors = widths * np.abs(tail @ values).max(axis=1)
         total = settled + areas.sum(axis=0)
         # The nodes are themselves rounded, which no smaller panel would mend.
         jitter = 4 * _NODES * EPS * np.maximum(-lows, highs)[:, None] * np.ptp(values, axis=1)
         rough = (errors > _TOLERANCE * total + jitter).any(axis=1)
         done.append(lows[~rough])
-        settled, doubt = settled + areas[~rough].sum(axis=0), doubt + errors[~rough].sum(axis=0)
+        settled = settled + areas[~rough].sum(axis=0)
+        doubt = doubt + errors[~rough].sum(axis=0)
         middles = (lows[rough] + highs[rough]) / 2
-        lows, highs = np.append(lows[rough], middles), np.append(middles, highs[rough])
+        lows = np.append(lows[rough], middles)
+        highs = np.append(middles, highs[rough])
         if not len(lows) or cells > _MOST_CELLS:
             break
     edges = np.append(np.unique(np.concatenate([*done, lows])), breaks[-1])

@@ -88,7 +88,8 @@ class Quantities:
                     "this is multiplied by what is not finite", "Check its factor."
                 )
             rows = rows + (part.rows if weight == ONE else part.rows * factor)
-            noise, offset = noise + part.noise * np.abs(factor), offset + part.offset * factor[:, 0]
+            noise = noise + part.noise * np.abs(factor)
+            offset = offset + part.offset * factor[:, 0]
         return Linear(rows, offset + np.zeros(len(noise)), noise)
 
     def breaks(self, form: LinearForm, low: float, high: float, strict: bool) -> list[float]:
@@ -165,7 +166,8 @@ class Quantities:
     def _integral(self, node: Node) -> Linear:
         if not node.args:
             raise node.error("integral() needs something to integrate", "Write integral(y, 0, 1).")
-        form, (low, high) = form_of(node.args[0]), self.interval(node, node.args[1:])
+        form = form_of(node.args[0])
+        low, high = self.interval(node, node.args[1:])
         if low == high:
             return self.rows(LinearForm((), ZERO))
         if any(quantity.is_call("integral") for _, quantity in form.parts):
@@ -173,7 +175,8 @@ class Quantities:
         rule = self.panels(form, self.breaks(form, min(low, high), max(low, high), strict=True))
         if not rule.resolved:
             raise node.error("this integral does not converge", "Keep its interval clear of poles.")
-        weights, inner = np.copysign(rule.weights, high - low), self.rows(form, rule.nodes)
+        weights = np.copysign(rule.weights, high - low)
+        inner = self.rows(form, rule.nodes)
         total = DoubleDouble(weights[None]) if self.precise else weights[None]
         jitter = 64 + max(abs(low), abs(high)) * len(rule.edges) / abs(high - low)  # of the nodes
         noise = rule.weights[None] @ (inner.noise + EPS * jitter * np.abs(inner.rows))

@@ -11,16 +11,20 @@ from clsqfit.doubledouble import as_precise_as
 class Transform(NamedTuple):
     """T is the identity, but for `patch` on the `mixed` columns, with its rows sent to `kept`."""
 
-    count: int  # type: ignore[assignment]
+    height: int
     kept: Ints
     mixed: Ints
     patch: Any  # of doubles, or a DoubleDouble
 
     def reported(self, working: Any) -> Any:
         """T·working, for a vector or for columns."""
-        if not len(self.mixed) and len(self.kept) == self.count and isinstance(working, np.ndarray):
+        if (
+            not len(self.mixed)
+            and len(self.kept) == self.height
+            and isinstance(working, np.ndarray)
+        ):
             return working.copy()
-        out = as_precise_as(working, np.zeros((self.count, *np.shape(working)[1:])))
+        out = as_precise_as(working, np.zeros((self.height, *np.shape(working)[1:])))
         out[self.kept] = working
         if len(self.mixed):
             out[self.kept[self.mixed]] = self.patch @ working[self.mixed]

@@ -8,7 +8,7 @@ from typing import Any
 
 from clsqfit.report.document import Table, printable
 from clsqfit.report.files import Outputs
-from clsqfit.report.records import Columns, cell, columns_of, write_csv
+from clsqfit.report.records import Columns, cell, columns_of, figure, write_csv
 from clsqfit.report.summary import failure_text
 from clsqfit.result.outcome import Outcome, Outcomes
 
@@ -61,7 +61,9 @@ def summary_table(outcomes: Outcomes, verdicts_only: bool) -> Iterator[Table | s
             for name in outcomes.figure_names
             if name in _SHOWN_FIGURES or name.startswith("cv_")
         ]
-        columns |= {name: [cell(each.figures.get(name)) for each in every] for name in chosen}
+        columns |= {
+            name: [figure(name, each.figures.get(name)) for each in every] for name in chosen
+        }
         for name in islice(outcomes.coefficient_names, _SHOWN_COEFFICIENTS):
             columns[name] = [cell(each.coefficients.get(name, [None])[0], 7) for each in every]
     rows = list(zip(*columns.values(), strict=True))

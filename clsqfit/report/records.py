@@ -1,5 +1,6 @@
 """Columns of records as CSV, JSON or a table. Files carry every digit."""
 
+import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, BinaryIO, TypeAlias
@@ -101,6 +102,13 @@ def cell(value: object, digits: int = 6) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
     return "-" if value is None else str(value)
+
+
+def figure(name: str, value: object) -> str:
+    """A statistic, with as many more digits as keep a good r2 from reading as a perfect one."""
+    if name.startswith("r2") and isinstance(value, float) and 0 < 1 - value < 1e-4:
+        return cell(value, min(16, 1 - math.floor(math.log10(1 - value))))
+    return cell(value)
 
 
 def _is_text(column: Any) -> bool:

@@ -8,7 +8,7 @@ from msgspec.structs import asdict
 from clsqfit.errors import listing
 from clsqfit.report.digits import MOST_DIGITS, centred_form, digits_needed
 from clsqfit.report.document import Table
-from clsqfit.report.records import Columns, as_table, cell, columns_of
+from clsqfit.report.records import Columns, as_table, cell, columns_of, figure
 from clsqfit.result.record import (
     Candidate,
     CheckResult,
@@ -76,8 +76,13 @@ def notes(record: Record) -> Iterator[str]:
         yield f"Skipped {rows} with {why}: line{'s' * (skipped > 1)} {shown}."
     if record.data.origin:
         yield f"Dates count days from {record.data.origin}."
-    for key in record.cv.at_edge if record.cv else ():
-        value = cell(record.cv.chosen.parameters[key])  # type: ignore[union-attr]
+    if record.cv:
+        yield from _edge_notes(record.cv)
+
+
+def _edge_notes(cv: CrossValidation) -> Iterator[str]:
+    for key in cv.at_edge:
+        value = cell(cv.chosen.parameters[key])
         yield f"The chosen {key}, {value}, is at the edge of the grid: a better one may lie beyond."
 
 
@@ -193,5 +198,8 @@ def _statistics(record: Record) -> Table:
     }
     figures.pop("r2_uncentered" if record.curve.basis.constant else "", None)
     return Table(
-        "Statistics", list(figures), [[cell(v) for v in figures.values()]], [False] * len(figures)
+        "Statistics",
+        list(figures),
+        [[figure(*each) for each in figures.items()]],
+        [False] * len(figures),
     )

@@ -51,7 +51,8 @@ def invert(record: Record, y: Floats, others: Inputs, sigma: Floats | None = Non
         )
     columns["extrapolated"] = curve.extrapolates(inputs)
     columns["status"] = np.where(known, _STATUS[np.minimum(counts, 2)], "missing")
-    return columns | own_units(record, {"y": y, "x": x})
+    columns |= own_units(record.data.y, y, columns, with_intervals=False)
+    return columns | own_units(record.data.x or "x", x, columns)
 
 
 def _by_setting(others: Inputs, rows: Ints) -> list[tuple[dict[Node, float], Ints]]:

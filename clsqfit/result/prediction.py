@@ -38,7 +38,7 @@ def predict(record: Record, inputs: Inputs, order: int = 0, sigma: Floats | None
     new = np.full(len(y), np.nan) if order else np.hypot(error, new_point_scatter(curve, sigma))
     columns = input_columns(record, inputs) | {"y": y} | intervals(curve, y, error, new)
     columns["extrapolated"] = curve.extrapolates(inputs)
-    return columns if order else columns | own_units(record, columns)
+    return columns if order else columns | own_units(record.data.y, y, columns)
 
 
 def where_defined(curve: Curve, inputs: Inputs, order: int, y: Floats) -> Floats:
@@ -80,20 +80,23 @@ def dates(origin: str, days: Floats) -> NDArray[np.datetime64]:
     return np.asarray(np.datetime64(origin, "us") + offsets)
 
 
-def own_units(record: Record, columns: Columns) -> Columns:
-    """Where y is the log, root or reciprocal of a column: y and its intervals in that column."""
-    y = parse(Source(record.data.y))
-    is_reciprocal = y.op == "/" and y.args[0] == ONE
-    if not (is_reciprocal or (y.op == "call" and y.name in _UNDO)) or not is_variable(y.args[-1]):
+def own_units(
+    formula: str, values: Floats, columns: Columns, with_intervals: bool = True
+) -> Columns:
+    """Where the formula is the log, root or reciprocal of a column: the values in that column."""
+    tree = parse(Source(formula))
+    is_reciprocal = tree.op == "/" and tree.args[0] == ONE
+    can_undo = is_reciprocal or (tree.op == "call" and tree.name in _UNDO)
+    if not can_undo or not is_variable(tree.args[-1]):
         return {}
-    name, undo = y.args[-1].name, np.reciprocal if is_reciprocal else _UNDO[y.name]
+    name, undo = tree.args[-1].name, np.reciprocal if is_reciprocal else _UNDO[tree.name]
     name += "_units" if name in columns else ""
     with np.errstate(all="ignore"):
-        own: Columns = {name: undo(columns["y"])}
-        for kind in ("ci", "pi") if "ci_low" in columns else ():
+        own: Columns = {name: undo(values)}
+        for kind in ("ci", "pi") if with_intervals else ():
             low, high = columns[f"{kind}_low"], columns[f"{kind}_high"]
             if is_reciprocal:
                 # An interval that holds zero has no bound on one side of its reciprocal.
-                low, high = (np.where(end * columns["y"] > 0, end, np.nan) for end in (high, low))
+                low, high = (np.where(end * values > 0, end, np.nan) for end in (high, low))
             own[f"{name}_{kind}_low"], own[f"{name}_{kind}_high"] = undo(low), undo(high)
     return own

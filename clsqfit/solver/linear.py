@@ -21,15 +21,14 @@ def solve_on(problem: Problem, plane: Plane) -> tuple[Floats, Floats]:
     matrix, target, norms = data.design, data.target, data.norms
     if penalty is not None and problem.strength:
         weight = math.sqrt(problem.strength)
-        matrix, norms = (
-            np.vstack([matrix, weight * penalty]),
-            np.hypot(norms, weight * column_norms(penalty)),
-        )
+        matrix = np.vstack([matrix, weight * penalty])
+        norms = np.hypot(norms, weight * column_norms(penalty))
         target = np.concatenate([target, np.zeros(len(penalty))])
     rounding = EPS * (10 + 2 * math.sqrt(min(data.rows, _LONGEST_SUM)))
     noise = plane.spread(rounding * norms + problem.noise * data.norms) + _TINY
     system = np.empty((len(matrix), len(noise) + 1), order="F")
-    system[:, :-1], system[:, -1] = plane.along(matrix), target - matrix @ plane.origin
+    system[:, :-1] = plane.along(matrix)
+    system[:, -1] = target - matrix @ plane.origin
     del matrix
     if not is_triangle(system):
         system = heavy_first(system)

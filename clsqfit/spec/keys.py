@@ -10,13 +10,11 @@ from clsqfit.language.tree import Node
 from clsqfit.spec import values
 from clsqfit.spec.entries import Entry
 
-COLUMNS, MODEL, PENALTY, CV, READING = (
-    "Columns",
-    "Model",
-    "Regularization",
-    "Cross-validation",
-    "Reading the file",
-)
+COLUMNS = "Columns"
+MODEL = "Model"
+PENALTY = "Regularization"
+CV = "Cross-validation"
+READING = "Reading the file"
 
 
 class Key(NamedTuple):

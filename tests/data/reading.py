@@ -35,7 +35,8 @@ def read(source, *columns, texts=(), **options):
             return int(name) - 1 if found is None else found
 
         every = [at for at, kind in enumerate(table.kinds) if kind in ("number", "date")]
-        as_values, as_texts = list(map(position, columns)) or every, list(map(position, texts))
+        as_values = list(map(position, columns)) or every
+        as_texts = list(map(position, texts))
         chunks = list(table.chunks(as_values, as_texts))
     return Read(
         table.names,

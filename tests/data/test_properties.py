@@ -81,7 +81,8 @@ def spoilt_tables(draw):
     row = draw(st.permutations([("x", x), ("y", "2"), ("note", "ok")]))
     lines = [[name for name, _ in row], *([cell for _, cell in row] for _ in range(24))]
     for _ in range(draw(st.integers(1, 3))):
-        cells, start = draw(st.sampled_from(lines[1:][::-1])), draw(st.integers(0, 3))
+        cells = draw(st.sampled_from(lines[1:][::-1]))
+        start = draw(st.integers(0, 3))
         count = draw(st.sampled_from([1, 1, 1, 0, 3]))
         size = count if draw(st.booleans()) else draw(st.integers(0, 2))
         cells[start : start + count] = [draw(st.sampled_from(ODD_CELLS)) for _ in range(size)]

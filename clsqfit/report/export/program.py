@@ -70,7 +70,8 @@ class _Program(Notation):
             f"{_quoted(record.data.y_label)}, fitted by clsqfit to {_quoted(record.data.file)}."
         )
         for node, (low, high) in record.curve.extents.items():
-            what, extent = _quoted(meaning(record, node)), f"{low:.15g} to {high:.15g}"
+            what = _quoted(meaning(record, node))
+            extent = f"{low:.15g} to {high:.15g}"
             yield self.comment.format(f"{self.names[node]}: {what}, fitted from {extent}.")
 
     def _additions(self, tree: Node) -> list[str]:

@@ -65,7 +65,8 @@ def new_figure(height: float) -> Figure:
 
 @styled
 def rendered(figure: Figure, suffix: str = ".png") -> bytes:
-    kind, buffer = {".svg": "svg", ".pdf": "pdf"}.get(suffix.lower(), "png"), io.BytesIO()
+    kind = {".svg": "svg", ".pdf": "pdf"}.get(suffix.lower(), "png")
+    buffer = io.BytesIO()
     options: dict[str, Any] = {"pil_kwargs": {"compress_level": 2}} if kind == "png" else {}
     figure.savefig(buffer, format=kind, **options)
     return buffer.getvalue()

@@ -18,10 +18,14 @@ from clsqfit.report.records import cell
 from clsqfit.report.summary import parameter_text
 from clsqfit.result.record import Candidate, CrossValidation
 
-_MOST_TICKS = 13
+_MOST_ROW_TICKS = 13
+_MOST_COLUMN_TICKS = 9
 _MOST_LABELLED_CELLS = 80
 _MOST_RANKED = 30
-_WORST_SHOWN = 100  # times the least error: beyond it one colour will do
+# Times the least error. Past the first, one colour will do; past the second, a curve is cut off.
+_WORST_COLOURED = 100
+_WORST_DRAWN = 1e6
+_STAR: dict[str, Any] = {"marker": "*", "color": VERMILION, "markersize": 14, "linestyle": ""}
 
 
 @styled
@@ -72,11 +76,27 @@ def _plain_log_ticks(axis: Axis, decades: float) -> None:
 
 def _curve(axes: Axes, cv: CrossValidation, key: str, name: str) -> None:
     candidates = sorted(cv.candidates, key=lambda each: each.parameters[key])
-    x, (errors, spreads) = (
-        np.array([each.parameters[key] for each in candidates]),
-        _errors(candidates),
-    )
+    x = np.array([each.parameters[key] for each in candidates])
+    errors, spreads = _errors(candidates)
     axes.set(xlabel=key, ylabel=name)
+    _scale_for_parameter(axes, x)
+    bars = None if np.isnan(spreads).all() else spreads
+    style: dict[str, Any] = {"color": BLUE, "ecolor": GREY, "elinewidth": 0.8, "markersize": 3.5}
+    meaning = "error" if bars is None else "mean ± standard error"
+    axes.errorbar(x, errors, bars, fmt="o-", label=meaning, **style)
+    axes.plot(cv.chosen.parameters[key], cv.chosen.error or 0, label="chosen", zorder=4, **_STAR)
+    if _is_wide(errors, 20):
+        least, most = np.nanmin(errors), np.nanmax(errors + np.nan_to_num(spreads))
+        axes.set(yscale="log", ylim=(least / 2.5, min(1.5 * most, _WORST_DRAWN * least)))
+        _plain_log_ticks(axes.yaxis, float(np.ptp(np.log10(axes.get_ylim()))))
+    if (out := np.isnan(errors)).any():
+        top = axes.get_xaxis_transform()
+        axes.plot(
+            x[out], [0.98] * out.sum(), "x", color=GREY, transform=top, label="could not be fitted"
+        )
+
+
+def _scale_for_parameter(axes: Axes, x: Floats) -> None:
     if _is_wide(x, 30 if x.dtype.kind == "f" else 200):
         axes.set_xscale("log")
         _plain_log_ticks(axes.xaxis, math.log10(x[-1] / x[0]))
@@ -85,38 +105,6 @@ def _curve(axes: Axes, cv: CrossValidation, key: str, name: str) -> None:
         axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
     elif x.dtype.kind == "i":
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    bars = None if np.isnan(spreads).all() else spreads
-    style: dict[str, Any] = {"color": BLUE, "ecolor": GREY, "elinewidth": 0.8, "markersize": 3.5}
-    axes.errorbar(
-        x,
-        errors,
-        bars,
-        fmt="o-",
-        label="error" if bars is None else "mean ± standard error",
-        **style,
-    )
-    axes.plot(
-        cv.chosen.parameters[key],
-        cv.chosen.error or 0,
-        "*",
-        color=VERMILION,
-        markersize=14,
-        label="chosen",
-        zorder=4,
-    )
-    if _is_wide(errors, 20):
-        least = np.nanmin(errors)
-        axes.set_yscale("log")
-        # The minimum is what matters, so a steep rise may leave the picture.
-        axes.set_ylim(
-            least / 1.5, max(20 * least, 1.5 * np.sort(errors)[np.isfinite(errors).sum() // 2])
-        )
-        _plain_log_ticks(axes.yaxis, float(np.ptp(np.log10(axes.get_ylim()))))
-    if (out := np.isnan(errors)).any():
-        top = axes.get_xaxis_transform()
-        axes.plot(
-            x[out], [0.98] * out.sum(), "x", color=GREY, transform=top, label="could not be fitted"
-        )
 
 
 def _heat_map(axes: Axes, cv: CrossValidation, keys: list[str], name: str) -> None:
@@ -128,7 +116,7 @@ def _heat_map(axes: Axes, cv: CrossValidation, keys: list[str], name: str) -> No
     place = {value: i if is_grid else math.log10(value) for i, value in enumerate(columns)}
     errors = _errors(best.values())[0]
     least = np.nanmin(errors)
-    most = min(np.nanmax(errors), _WORST_SHOWN * least or np.inf)
+    most = min(np.nanmax(errors), _WORST_COLOURED * least or np.inf)
     norm = LogNorm(least, most) if 0 < 10 * least < most else Normalize(least, most)
     for height, row in enumerate(rows):
         own = [column for column in columns if (row, column) in best]
@@ -140,33 +128,13 @@ def _heat_map(axes: Axes, cv: CrossValidation, keys: list[str], name: str) -> No
         mesh = axes.pcolormesh(
             edges, [height - 0.5, height + 0.5], values, norm=norm, cmap="viridis_r"
         )
-        for middle, value in (
-            zip(middles, values[0], strict=True)
-            if is_grid and len(best) <= _MOST_LABELLED_CELLS
-            else ()
-        ):
-            colour = "white" if norm(value) > 0.5 else "black"
-            axes.text(
-                middle,
-                height - 0.18,
-                "out" if np.isnan(value) else cell(value, 3),
-                color=colour,
-                size=7.5,
-                ha="center",
-                va="center",
-            )
+        if is_grid and len(best) <= _MOST_LABELLED_CELLS:
+            _write_cells(axes, middles, height, values[0], norm)
     row, column = (cv.chosen.parameters[key] for key in keys)
-    axes.plot(
-        place[column],
-        rows.index(row) + 0.12,
-        "*",
-        color=VERMILION,
-        markeredgecolor="white",
-        markersize=15,
-    )
-    _index_ticks(axes.yaxis, rows)
+    axes.plot(place[column], rows.index(row) + 0.12, markeredgecolor="white", **_STAR)
+    _index_ticks(axes.yaxis, rows, _MOST_ROW_TICKS)
     if is_grid:
-        _index_ticks(axes.xaxis, columns)
+        _index_ticks(axes.xaxis, columns, _MOST_COLUMN_TICKS)
     else:
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
         axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{10**value:g}"))
@@ -178,8 +146,15 @@ def _heat_map(axes: Axes, cv: CrossValidation, keys: list[str], name: str) -> No
         _plain_log_ticks(bar.ax.yaxis, 2)
 
 
-def _index_ticks(axis: Axis, values: Sequence[Any]) -> None:
-    step = math.ceil(len(values) / (_MOST_TICKS if axis.axis_name == "y" else 9))  # type: ignore[attr-defined]
+def _write_cells(axes: Axes, middles: Floats, height: int, errors: Floats, norm: Normalize) -> None:
+    for middle, error in zip(middles, errors, strict=True):
+        text = "out" if np.isnan(error) else cell(error, 3)
+        colour = "white" if norm(error) > 0.5 else "black"
+        axes.text(middle, height - 0.18, text, color=colour, size=7.5, ha="center", va="center")
+
+
+def _index_ticks(axis: Axis, values: Sequence[Any], most: int) -> None:
+    step = math.ceil(len(values) / most)
     axis.set_ticks(range(0, len(values), step), [cell(value, 3) for value in values[::step]])
 
 
@@ -193,25 +168,10 @@ def _ranking(cv: CrossValidation, name: str) -> Figure:
         xlabel=f"{name}, mean ± standard error", ylim=(len(shown) - 0.5, -0.5)
     )
     errors, spreads = _errors(shown)
-    axes.errorbar(
-        errors,
-        range(len(shown)),
-        xerr=np.nan_to_num(spreads),
-        fmt="o",
-        color=BLUE,
-        ecolor=GREY,
-        label="candidate",
-    )
+    style: dict[str, Any] = {"fmt": "o", "color": BLUE, "ecolor": GREY, "label": "candidate"}
+    axes.errorbar(errors, range(len(shown)), xerr=np.nan_to_num(spreads), **style)
     if len(shown) > 1:
-        axes.plot(
-            cv.chosen.error or 0,
-            shown.index(cv.chosen),
-            "*",
-            color=VERMILION,
-            markersize=14,
-            label="chosen",
-            zorder=4,
-        )
+        axes.plot(cv.chosen.error or 0, shown.index(cv.chosen), label="chosen", zorder=4, **_STAR)
     names = [
         parameter_text(each.parameters).removeprefix("model = ") or "this model" for each in shown
     ]

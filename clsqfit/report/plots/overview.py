@@ -82,7 +82,8 @@ def coefficient_figure(outcomes: Outcomes) -> Figure:
     table = np.array(
         [[each.coefficients.get(name, (None, None)) for name in names] for each in outcomes], float
     ).reshape(len(outcomes), len(names), 2)
-    statuses, order = np.array([each.status for each in outcomes]), np.arange(1, len(outcomes) + 1)
+    statuses = np.array([each.status for each in outcomes])
+    order = np.arange(1, len(outcomes) + 1)
     columns = 1 if len(names) <= 3 else 2
     rows = max(1, math.ceil(len(names) / columns))
     figure = canvas.new_figure(1.2 + 1.4 * rows)
