@@ -189,3 +189,15 @@ def test_the_papers_grid_picks_the_papers_answer():
 def test_the_edge_of_the_grid_is_noted(tmp_path):
     path = write_table(tmp_path / "d.csv", **noisy(np.exp))
     assert "degree, 3, is at the edge" in run("fit", path, "-b", "poly(1..3)").stderr
+
+
+@pytest.mark.parametrize("split", ["blocks", "forward"])
+def test_x_orders_the_folds_even_if_no_term_uses_it(split):
+    data = noisy(np.sqrt) | {"t": np.cos(np.arange(40))}
+    order = np.random.default_rng(0).permutation(40)
+    ordered, shuffled = (
+        clsqfit.fit(table, basis="1, t", cv=4, cv_split=split)
+        for table in (data, {name: column[order] for name, column in data.items()})
+    )
+    assert_allclose(shuffled.cv["error"], ordered.cv["error"], rtol=1e-12)
+    assert_allclose(shuffled.predict({"t": [0.0]}), shuffled.estimates["a1"])

@@ -212,3 +212,27 @@ def test_a_chain_reports_the_side_that_binds():
     equality = clsqfit.fit(data, basis="poly(2)", constraints="y(5) = 100").constraints
     fields = ["multiplier", "unconstrained", "tension"]
     assert_allclose(chain[fields], equality[fields], rtol=1e-9)
+
+
+@pytest.mark.parametrize(
+    "clash",
+    [
+        ["y >= 0", "y(0) = 0", "y'(0) = -1"],
+        ["y <= 3", "y(5) = 3", "y'(5) = -0.1"],
+        ["y' >= 0", "y'(2) = 0", "y''(2) = 0.001"],
+        ["y >= 0", "y(2) = 0", "y'(2) = 1"],
+        ["y >= 0", "y(2) = 0", "y'(2) = 0.001"],
+    ],
+)
+@pytest.mark.parametrize("basis", ["poly(3)", "poly(6)", "spline(5)"])
+def test_a_curve_that_must_cross_its_bound_cannot_hide_it_by_bending_hard(basis, clash):
+    message = refusal(noisy(np.sqrt), basis=basis, constraints=clash)
+    assert all(text in message for text in clash)
+
+
+@pytest.mark.parametrize("penalty", [{"ridge": 0}, {"radius": 100}, {"smooth": 0}])
+def test_a_slack_inequality_leaves_a_least_norm_fit_alone(penalty):
+    keys = {"basis": "spline(6)", "range": [0, 9], **penalty}
+    free = clsqfit.fit(noisy(np.sqrt), **keys)
+    bounded = clsqfit.fit(noisy(np.sqrt), constraints="y(0) >= -100", **keys)
+    assert_allclose(estimates(bounded), estimates(free), rtol=1e-9)

@@ -166,3 +166,10 @@ def test_an_inverse_on_a_log_axis_is_also_given_in_the_columns_units():
     found = fit.inverse(np.log(24)).iloc[0]
     assert_allclose([found["q"], found["stage"]], [24, 4], 0.01)
     assert_allclose(found["stage_pi_low"], np.exp(found["pi_low"]))
+
+
+def test_a_new_points_sigma_is_in_units_of_y_where_the_data_had_none():
+    fit = clsqfit.fit(noisy(np.sqrt), basis="poly(2)")
+    found = fit.intervals(2.0, sigma=0.5).iloc[0]
+    widening = (found["pi_high"] - found["y"]) / (found["ci_high"] - found["y"])
+    assert_allclose(widening * found["std_error"], np.hypot(0.5, found["std_error"]))

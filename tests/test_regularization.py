@@ -175,3 +175,54 @@ def test_smooth_covers_the_whole_curve_where_there_is_no_spline():
     ]  # ∫₀⁵ of (2, 6x)(2, 6x)ᵀ
     exact = reference.kkt(reference.matrix(terms, data["x"]), data["y"], penalty=bend)
     assert_allclose(estimates(clsqfit.fit(data, basis="poly(3)", smooth=1)), exact.estimates, 1e-11)
+
+
+@pytest.mark.parametrize("basis", ["spline(10)", "gauss(0.2, 40)"])
+@pytest.mark.parametrize("penalty", [{"ridge": 0}, {"radius": 1e9}])
+def test_the_least_norm_fit_over_a_gap_is_the_pseudo_inverse(basis, penalty):
+    x = np.array([0, 0.3, 0.5, 0.8, 9.2, 9.5, 9.7, 10])
+    design = reference.splines(0, 10, 10)(x)
+    if "gauss" in basis:
+        design = np.exp(-((x[:, None] - np.linspace(0, 10, 40)) ** 2) / 0.08)
+    fit = clsqfit.fit({"x": x, "y": np.sqrt(x)}, basis=basis, free="none", **penalty)
+    assert_allclose(estimates(fit), np.linalg.pinv(design) @ np.sqrt(x), atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("matrix", "same"),
+    [
+        ([[1, 0, 0], [0, 0.01, 0], [0, 0, 1e-4]], "1, x, x^2"),
+        ([[1, 1, 0], [0, 0.01, 0], [0, 0, 0]], "1, x"),
+        ([[1, 0, 0], [0, 1, 2e-17], [0, 2e-17, 1e-17]], "1, x"),
+    ],
+)
+def test_small_columns_of_a_square_matrix_count_unless_they_are_rounding(tmp_path, matrix, same):
+    np.savetxt(path := tmp_path / "P.csv", matrix, delimiter=",")
+    fit = clsqfit.fit(noisy(np.sqrt), basis="poly(2)", subspace=f'matrix("{path}")')
+    expected = clsqfit.fit(noisy(np.sqrt), basis=same)
+    assert_allclose(fit.predict([1, 4]), expected.predict([1, 4]), rtol=1e-11)
+
+
+@pytest.mark.parametrize("free", [None, "none"])
+@pytest.mark.parametrize("degree", [3, 4])
+def test_multipliers_under_ridge_on_years(degree, free):
+    data = noisy(lambda x: np.sqrt(x - 2000), low=2000, high=2010)
+    terms = reference.powers(*range(degree + 1))
+    rows = [reference.row(terms, 2004, 1), reference.row(terms, 2004)]
+    penalty = np.diag([free is not None] + [1.0] * degree).tolist()
+    exact = reference.kkt(
+        reference.matrix(terms, data["x"]), data["y"], rows, [0.25, 2], penalty=penalty
+    )
+    keys = {"constraints": "y'(2004) = 0.25, y(2004) = 2", "ridge": 1, "free": free}
+    fit = clsqfit.fit(data, basis=f"poly({degree})", **keys)
+    assert_allclose(fit.constraints["multiplier"], exact.multipliers, rtol=1e-6)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_scaled_components_do_not_depend_on_the_order_of_the_terms(seed):
+    data, keys = noisy(np.sqrt, high=7 + seed, seed=seed), {"scale": True}
+    forward, backward = (
+        estimates(clsqfit.fit(data, basis=basis, subspace="components(1)", **keys))
+        for basis in ("1, x, x^2", "x^2, x, 1")
+    )
+    assert_allclose(backward[::-1], forward, rtol=1e-10)

@@ -24,6 +24,7 @@ class View(NamedTuple):
     x: Source | None
     terms: tuple[Node, ...]
     needs_x: bool  # even if no term uses it
+    likes_x: bool = False  # if there is one
 
 
 class Wanted(NamedTuple):
@@ -79,7 +80,7 @@ def bind(table: Table, wanted: Wanted) -> Binding:
         used = variables(bound)
         if x is None and (view.needs_x or X in used):
             raise binder.undecided("x")
-        xs.append(x if view.x or view.needs_x or X in used or not used else None)
+        xs.append(x if view.x or view.needs_x or view.likes_x or X in used or not used else None)
         terms.append(bound)
     aliases = {"x": given[0] or binder.default("x", y), "y": y}
     source = wanted.sigma or wanted.weights

@@ -21,11 +21,12 @@ Refit = Callable[[Set[int]], tuple[Floats, Floats] | None]
 
 
 class Audit:
-    def __init__(self, model: Model, fit: Estimate, refit: Refit) -> None:
+    def __init__(self, model: Model, fit: Estimate, refit: Refit, refined: Floats | None) -> None:
+        """`refined` are the multipliers, if refinement has found them."""
         self.model, self.fit, self.refit = model, fit, refit
         self.quantities = Quantities(model.basis, model.x_range)
         self.owners = np.concatenate([fit.problem.equalities.owners, fit.solution.active.owners])
-        self.multipliers = multipliers(fit.problem, fit.solution)
+        self.multipliers = multipliers(fit.problem, fit.solution) if refined is None else refined
 
     def results(self) -> list[ConstraintResult]:
         links: list[dict[int, Imposed]] = [{} for _ in self.model.constraints]

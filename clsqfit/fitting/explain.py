@@ -15,6 +15,12 @@ from clsqfit.solver.triangle import Reduced
 
 _SUBSETS_TRIED = 500
 _INVOLVED = 1e-6  # of the largest share in a dependence
+_REMEDIES = {
+    None: "Drop a term, add a constraint or more data, or use --ridge (0 gives the least-norm fit),"
+    " --smooth or --subspace.",
+    "smooth": "Smoothing cannot part terms that bend alike: use fewer or narrower ones, or --ridge."
+    " If it is so strong that it drowns the data, use --smooth auto.",
+}
 
 
 def explain(failure: Unsolvable, model: Model, span: Floats | None = None) -> ClsqfitError:
@@ -48,12 +54,8 @@ def _undetermined(model: Model, directions: Floats, place: Place) -> ClsqfitErro
     elif model.rows.count < basis.size:
         cause = f"{model.rows.count} rows are too few for the {basis.size} terms {listing(terms)}"
     amount = "one coefficient" if count == 1 else f"{count} coefficients"
-    penalty = "a stronger penalty" if model.penalty_kind else "--ridge (0 gives the least-norm fit)"
-    return ClsqfitError(
-        f"{cause}, which leaves {amount} undetermined",
-        f"Drop a term, add a constraint or more data, or use {penalty}, --smooth or --subspace.",
-        place,
-    )
+    remedy = _REMEDIES.get(model.penalty_kind, "Drop a term, or use a stronger penalty.")
+    return ClsqfitError(f"{cause}, which leaves {amount} undetermined", remedy, place)
 
 
 def _conflict(model: Model, span: Floats | None) -> ClsqfitError:

@@ -133,7 +133,9 @@ class Fitted:
 
     @cached_property
     def _audit(self) -> list[ConstraintResult]:
-        return Audit(self.model, self.fit, self._refit).results() if self.model.constraints else []
+        if not self.model.constraints:
+            return []
+        return Audit(self.model, self.fit, self._refit, self.precise.multipliers).results()
 
     @cached_property
     def _unconstrained(self) -> tuple[Floats, Floats] | None:

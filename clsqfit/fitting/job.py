@@ -56,7 +56,8 @@ class Job:
                 read_constraint(tree)
         wants_error = checks.mentions(spec.checks, "cv_error")
         self.cross_validates = has_candidates(spec) or "cv" in spec.written or wants_error
-        views = tuple(View(each.x, each.basis, _needs_x(each)) for each in self.models.values())
+        in_order = spec.cv_split in ("blocks", "forward")
+        views = tuple(View(m.x, m.basis, _needs_x(m), in_order) for m in self.models.values())
         self.wanted = Wanted(views, spec.y, spec.sigma, spec.weights, spec.where, spec.cv_group)
         self.hints = self.wanted.hints()
         self.options = read_options(spec)

@@ -27,6 +27,7 @@ class Precise(NamedTuple):
     coefficients: Floats
     spreads: Floats  # their standard errors at unit scale; zero if pinned
     sse: float
+    multipliers: Floats | None = None  # if refined
 
 
 def precise(model: Model, design: Design, data: Reduced, fit: Estimate, root: Floats) -> Precise:
@@ -62,11 +63,11 @@ def precise(model: Model, design: Design, data: Reduced, fit: Estimate, root: Fl
 
     condition = float(np.linalg.norm(sensitivity.leverage))
     imbalance = _Conditions(model, design, fit).imbalance
-    refined, sse = refine(fit.problem, fit.solution, imbalance, is_enough, condition)
+    refined, sse, forces = refine(fit.problem, fit.solution, imbalance, is_enough, condition)
     mapped = model.basis.precise_transform.reported(refined).rounded()
     mapped[settled] = coefficients[settled]
     is_finite = np.isfinite(mapped).all() and math.isfinite(sse)
-    return Precise(refined.rounded(), mapped, spreads, sse) if is_finite else found
+    return Precise(refined.rounded(), mapped, spreads, sse, forces) if is_finite else found
 
 
 def _snap(found: Precise, model: Model, fit: Estimate) -> list[int]:
@@ -108,7 +109,9 @@ class _Conditions:
             force = force - DoubleDouble(mending) @ self.rows
             violation = -(self.rows @ z - self.values).rounded()
         sse = math.fsum(each for each, _ in sums)
-        return Imbalance(sse, pull.rounded(), force.rounded(), violation)
+        return Imbalance(
+            sse, pull.rounded(), force.rounded(), violation, -2 * self.reactions.rounded()
+        )
 
     def _sums(self, part: RowBlock, z: DoubleDouble) -> tuple[float, DoubleDouble]:
         columns = self.model.basis.precise_design(part.inputs, len(part.y))

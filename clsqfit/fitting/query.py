@@ -42,7 +42,7 @@ class Query:
         saved_format = record.spec.get("date_format")
         self.clock = Clock.since(record.data.origin, self.reading.date_format or saved_format)
         self.others = [node for node in record.curve.extents if node != X]
-        self.inputs = [X] * (inverse or record.data.x is not None) + self.others or [X]
+        self.inputs = [X] * (inverse or X in record.curve.basis.inputs) + self.others or [X]
         self.notes: list[str] = []
 
     def answer(self, inputs: dict[Node, Floats], sigma: Floats | None = None) -> Columns:

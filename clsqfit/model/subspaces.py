@@ -49,9 +49,7 @@ def matrix_span(basis: Basis, matrix: Floats, call: Node) -> Floats:
             f"the matrix has {len(matrix)} rows, but the basis has {basis.size} coefficients",
             "Give it one row for each coefficient.",
         )
-    is_projector = matrix.shape[1] == len(matrix) and (
-        np.abs(matrix @ matrix - matrix).max() < _TYPED_DIGITS * np.abs(matrix).max()
-    )
+    is_projector = _is_rounded_projector(matrix)
     if not is_projector:
         norms = column_norms(matrix)
         matrix = matrix / np.where(norms > 0, norms, 1)
@@ -61,6 +59,16 @@ def matrix_span(basis: Basis, matrix: Floats, call: Node) -> Floats:
         matrix if real.all() else matrix @ right[real].T
     )
     return span
+
+
+def _is_rounded_projector(matrix: Floats) -> bool:
+    """Whether its small singular values are only rounding: none of its columns rests on them."""
+    size = np.abs(matrix).max()
+    if matrix.shape != matrix.T.shape or np.abs(matrix - matrix.T).max() > _DEPENDENT * size:
+        return False
+    change = matrix @ matrix - matrix
+    keeps_columns = column_norms(change) <= 0.5 * column_norms(matrix) + _DEPENDENT * size
+    return bool(np.abs(change).max() < _TYPED_DIGITS * size and keeps_columns.all())
 
 
 def principal_span(basis: Basis, data: Reduced, free: Floats, scales: Floats) -> Floats:

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from clsqfit.arrays import Floats, Ints
+from clsqfit.arrays import Ints
 from clsqfit.doubledouble import as_precise_as
 
 
@@ -42,5 +42,11 @@ class Transform(NamedTuple):
 
     def inverse(self) -> "Transform":
         """T⁻¹, from the kept coefficients alone."""
-        patch: Floats = np.linalg.inv(self.patch)
+        # The patch is a triangle in some order. Unlike pivoting, substitution keeps its zeros.
+        diagonal, identity = self.patch.diagonal()[:, None], np.eye(len(self.patch))
+        rest, patch = self.patch - diagonal * identity, identity
+        for _ in range(len(patch)):
+            earlier, patch = patch, (identity - rest @ patch) / diagonal
+            if np.array_equal(patch, earlier):
+                break
         return Transform(len(self.kept), np.arange(len(self.kept)), self.mixed, patch)

@@ -43,7 +43,7 @@ def invert(record: Record, y: Floats, others: Inputs, sigma: Floats | None = Non
     error = curve.values_and_errors(inputs)[1]
     with np.errstate(all="ignore"):
         slope = np.abs(curve.values(inputs, 1))
-        new = np.hypot(error, new_point_scatter(curve, sigma))
+        new = np.hypot(error, new_point_scatter(record, sigma))
         columns = (
             input_columns(record, inputs)
             | {"y": y}

@@ -35,7 +35,7 @@ def predict(record: Record, inputs: Inputs, order: int = 0, sigma: Floats | None
     y, error = curve.values_and_errors(inputs, order)
     y = where_defined(curve, inputs, order, y)
     error[np.isnan(y)] = np.nan
-    new = np.full(len(y), np.nan) if order else np.hypot(error, new_point_scatter(curve, sigma))
+    new = np.full(len(y), np.nan) if order else np.hypot(error, new_point_scatter(record, sigma))
     columns = input_columns(record, inputs) | {"y": y} | intervals(curve, y, error, new)
     columns["extrapolated"] = curve.extrapolates(inputs)
     return columns if order else columns | own_units(record.data.y, y, columns)
@@ -48,9 +48,12 @@ def where_defined(curve: Curve, inputs: Inputs, order: int, y: Floats) -> Floats
     return np.where(exists, y, np.nan)
 
 
-def new_point_scatter(curve: Curve, sigma: Floats | None) -> Floats | float:
-    scatter = np.nan if curve.scatter is None else curve.scatter
-    return scatter * (curve.typical_sigma if sigma is None else sigma)
+def new_point_scatter(record: Record, sigma: Floats | None) -> Floats | float:
+    """A sigma is scaled as the data's were. If they had none, it is in y's own units."""
+    if sigma is not None and not (record.data.sigma or record.data.weights):
+        return sigma
+    scatter = np.nan if record.curve.scatter is None else record.curve.scatter
+    return scatter * (record.curve.typical_sigma if sigma is None else sigma)
 
 
 def intervals(curve: Curve, centre: Floats, error: Floats, new_error: Floats) -> Columns:

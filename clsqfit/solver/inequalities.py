@@ -24,6 +24,7 @@ _GAP = 1e-5  # of the cost of the inequalities
 _FAINT = 1e-13  # of the natural strength: a penalty that only breaks ties
 _IDLE = 1e-9  # of the data's pull: a multiplier that only such a penalty explains
 _WILD = 1e3
+_HANGS = 0.25  # of the cost; with no feasible curve it is a half or more
 _MOST_ROUNDS = 60
 _MOST_CELLS = 2**25
 
@@ -44,11 +45,13 @@ def solve_with_inequalities(problem: Problem) -> Solution:
     every = Relations.joined([problem.equalities, binding], len(start))
     plane = plane_of(every, problem.sizes, problem.span, lenient=True)
     z, final_root = solve_on(problem, plane)
-    if not search.is_feasible(z):  # nearly dependent rows can make the fresh solve the worse one
+    # Nearly dependent rows can make the fresh solve the worse one.
+    if not search.is_feasible(z) or (relaxed is not problem and _is_worse(problem, z, search.z)):
         z = search.z
     if not search.is_feasible(z):
         raise NotConverged("the solution found does not meet the constraints closely enough")
-    _verify_optimal(relaxed, z - start, search.distance.dual_bound())
+    bounded = z if relaxed is problem else search.z
+    _verify_optimal(relaxed, bounded - start, search.distance.dual_bound())
     tight = search.slack(z) <= search.tolerances(z)[1]
     contacts = tuple(mesh.contact(force, tight) for mesh in search.meshes)
     return Solution(z, final_root, plane, binding, problem.strength, contacts)
@@ -66,6 +69,11 @@ def _relaxation(problem: Problem) -> tuple[Problem, Floats, Floats]:
         problem = replace(problem, penalty=np.diag(problem.sizes))
     problem = replace(problem, strength=_FAINT * problem.natural_strength())
     return problem, *solve_on(problem, problem.plane)
+
+
+def _is_worse(problem: Problem, z: Floats, other: Floats) -> bool:
+    size = float(problem.data.target @ problem.data.target)
+    return problem.data.sse(z) > problem.data.sse(other) + _AIM * size
 
 
 def _verify_optimal(problem: Problem, move: Floats, bound: float) -> None:
@@ -106,10 +114,21 @@ class _Search:
                 if len(cells := mesh.doubtful(slack, tighter)):
                     self._add(mesh.split(cells, len(self.rows.values)))
             if len(self.rows.values) == count and (aim <= 2 * tighter).all():
+                if self._hides_in_tolerance(slack, tighter):
+                    raise Conflict
                 return
             if self.rows.rows.size > _MOST_CELLS:
                 break
         raise NotConverged("a constraint over an interval could not be met between all points")
+
+    def _hides_in_tolerance(self, slack: Floats, aim: Floats) -> bool:
+        """Whether the cost hangs on the tolerance, as when a curve bends hard to shrink a dip."""
+        leeway = np.zeros(len(aim))
+        for mesh in self.meshes:
+            leeway[mesh.rows] = max(aim[mesh.rows].max(), -slack[mesh.rows].min())
+        cost = float(self.distance.w @ self.distance.w)
+        saving = 2 * self.distance.forces() @ leeway[self.distance.active]
+        return bool(saving > _HANGS * cost > _FAINT * self.data_size**2)
 
     @property
     def z(self) -> Floats:

@@ -25,7 +25,11 @@ def solve_on(problem: Problem, plane: Plane) -> tuple[Floats, Floats]:
         norms = np.hypot(norms, weight * column_norms(penalty))
         target = np.concatenate([target, np.zeros(len(penalty))])
     rounding = EPS * (10 + 2 * math.sqrt(min(data.rows, _LONGEST_SUM)))
-    noise = plane.spread(rounding * norms + problem.noise * data.norms) + _TINY
+    noise = rounding * norms + problem.noise * data.norms
+    if penalty is not None and not problem.strength:
+        # As in a pseudo-inverse, a column that the rows hardly see is left to the penalty.
+        noise += EPS * problem.sizes * (data.norms / problem.sizes).max()
+    noise = plane.spread(noise) + _TINY
     system = np.empty((len(matrix), len(noise) + 1), order="F")
     system[:, :-1] = plane.along(matrix)
     system[:, -1] = target - matrix @ plane.origin

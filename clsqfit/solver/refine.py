@@ -26,6 +26,7 @@ class Imbalance(NamedTuple):
     data_pull: Floats  # XᵀW(y − Xz)
     force: Floats  # that, less λDᵀDz and the constraints' reactions
     violation: Floats  # b − Az
+    multipliers: Floats
 
 
 class Sensitivity:
@@ -55,8 +56,8 @@ def refine(
     imbalance: Callable[[DoubleDouble], Imbalance],
     is_settled: Callable[[Floats, float], bool],
     condition: float,
-) -> tuple[DoubleDouble, float]:
-    """The refined z and its sum of squares.
+) -> tuple[DoubleDouble, float, Floats]:
+    """The refined z, its sum of squares and its multipliers.
 
     `is_settled` is given the last correction and the share of it that may still be wrong.
     """
@@ -70,10 +71,10 @@ def refine(
         step = restoring + root @ scaled
         size = float(np.linalg.norm(problem.data.design @ restoring) + np.linalg.norm(scaled))
         if not size < last_size:
-            return z, left.sse
+            return z, left.sse, left.multipliers
         z, last_size = z + step, size
         change = float(np.sum((problem.data.design @ step) ** 2) - 2 * left.data_pull @ step)
         sse = max(0.0, left.sse + change)
         if is_settled(step, contraction):
             break
-    return z, sse
+    return z, sse, left.multipliers - 2 * problem.gradient(step, 0.0) @ solution.plane.inverse
