@@ -87,7 +87,36 @@ def test_groups_and_several_responses_from_standard_input(tmp_path):
     ]
     assert column(records, "a1") == pytest.approx([1, -1, 2, -1, 3, -1])
     path.write_text(path.read_text().replace("-5.0", "oops"))
-    assert column(run_json("batch", path, *options, status=2), "status") == ["ok", "error"] * 3
+    records = run_json("batch", path, *options, status=2)
+    assert column(records, "status") == ["ok"] * 5 + ["error"]
+    assert "line 7: 'oops'" in records[-1]["message"]
+
+
+def test_a_group_that_where_leaves_out_has_no_record(tmp_path):
+    path = write_table(tmp_path / "d.csv", g=np.arange(12) % 3, x=np.arange(12), y=np.arange(12))
+    options = ["batch", path, "--by", "g", "-b", "x", "--where"]
+    assert column(run_json(*options, "g != 1"), "group") == ["0", "2"]
+    assert "every row" in run(*options, "g > 5", status=2).stderr
+
+
+def test_a_named_pipe_and_a_name_that_is_not_text(tmp_path):
+    odd = write_table(tmp_path / os.fsdecode(b"caf\xe9.csv"), **noisy(lambda x: x, noise=0.01))
+    piped = (lines(tmp_path / "in", 1) / "000.csv").read_text()
+    assert_all_fitted(run_json("batch", "/dev/stdin", odd, "-b", "1, x", input=piped), 2)
+
+
+def test_a_batch_does_not_take_its_own_results_for_data(tmp_path):
+    options = ["batch", lines(tmp_path, 2), "-b", "1, x", "-o", tmp_path]
+    for _ in range(2):
+        assert_all_fitted(run_json(*options), 2)
+
+
+def test_resume_refits_where_another_run_has_written(tmp_path):
+    options = ["batch", lines(tmp_path / "in", 2), "-b", "1, x", "-o", tmp_path, "--each"]
+    run(*options)
+    clsqfit.fit(tmp_path / "in/001.csv", basis="poly(3)").save(tmp_path / "fits/001/fit.json")
+    assert "1 of 2" in run(*options, "--resume").stderr
+    assert len(clsqfit.load(tmp_path / "fits/001").estimates) == 2
 
 
 def test_each_folder_is_its_own_and_stays_inside(tmp_path):

@@ -57,7 +57,7 @@ def test_a_table_keeps_its_columns_and_its_rows(saved, tmp_path):
         ("-3", "7"),
     ]
     assert rows[1]["y"] == ""
-    frame = PEER.get_prediction([[1, 2, 4]], weights=1 / 16).summary_frame()
+    frame = PEER.get_prediction([[1, 2, 4]], weights=PEER.scale / 16).summary_frame()
     assert float(rows[2]["pi_high"]) == pytest.approx(frame.obs_ci_upper[0])
 
 
@@ -173,3 +173,13 @@ def test_a_new_points_sigma_is_in_units_of_y_where_the_data_had_none():
     found = fit.intervals(2.0, sigma=0.5).iloc[0]
     widening = (found["pi_high"] - found["y"]) / (found["ci_high"] - found["y"])
     assert_allclose(widening * found["std_error"], np.hypot(0.5, found["std_error"]))
+
+
+def test_a_lone_column_of_y_is_not_taken_for_x(saved):
+    assert "add --inverse" in run("predict", saved, "--data", "-", input="y\n1\n", status=2).stderr
+
+
+def test_a_fit_saved_through_powershell_opens(tmp_path):
+    (fit := clsqfit.fit(DATA, basis="poly(2)")).save(path := tmp_path / "fit.json")
+    path.write_text(path.read_text("utf-8"), "utf-16")
+    assert clsqfit.load(path).estimates == fit.estimates

@@ -127,6 +127,8 @@ BOMB = (
         pytest.param("basis: " + "(" * 101 + "x" + ")" * 101, "100 levels", id="brackets"),
         pytest.param("basis: " + "-" * 50_000 + "x", "100 levels", id="signs"),
         pytest.param("basis: " + "x^" * 50_000 + "x", "100 levels", id="powers"),
+        pytest.param("basis:\n" + "- x\n" * 250_000, "5,000", id="items"),
+        pytest.param("basis: " + "x," * 400_000, "5,000", id="commas"),
         ("basis: poly(1e9)", "5,000"),
         ("basis: spline(4000), fourier(600, period=1)", "5,000"),
         ("basis: chebyshev(1..6000)", "5,000"),
@@ -206,3 +208,11 @@ def test_dates_count_days_from_the_earliest_row():
     )
     shifted = clsqfit.fit(frame, basis="poly(2)", origin="2021-02-28 12:00")
     assert_allclose(estimates(shifted), [-1, 0, 4], atol=1e-12)
+
+
+def test_times_that_pass_midnight_are_refused_unless_the_hours_count_on():
+    hours = np.arange(20, 32)
+    wrapped, elapsed = ({"x": [f"{h}:00:00" for h in x], "y": hours} for x in (hours % 24, hours))
+    assert "line 5: the times in x seem to pass midnight" in refusal(wrapped, basis="1, x")
+    assert clsqfit.fit(wrapped, basis="1, x", date_format="%H:%M:%S").record.rows.used == 12
+    assert_allclose(estimates(clsqfit.fit(elapsed, basis="1, x")), [20, 24])

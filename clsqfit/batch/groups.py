@@ -1,5 +1,6 @@
 """A file read once and cut into a table for each group."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from clsqfit.data.binding import Binder
 from clsqfit.data.selection import label_codes
 from clsqfit.data.table import Chunk, Kind, Table
+from clsqfit.errors import ClsqfitError
 from clsqfit.fitting.job import Job
 from clsqfit.language.source import Source
 
@@ -19,6 +21,8 @@ class HeldTable(Table):
         self.kinds, self.held = kinds, held
 
     def chunks(self, values: Sequence[int], texts: Sequence[int] = ()) -> Iterator[Chunk]:
+        if found := [error for at, error in self.faults or () if at in values]:
+            raise found[0]
         return iter(self.held)
 
 
@@ -29,6 +33,7 @@ def read_groups(
     hints = [*(hint for job in jobs for hint in job.hints), *(each.text for each in by)]
     with jobs[0].open(path, hints) as table:
         keys = [Binder(table).position_of(each) for each in by]
+        table.faults = [] if keys else None  # a bad cell costs only its own group
         # A column of group numbers is no candidate for x or y.
         kinds = tuple(
             "text" if i in keys and k == "number" else k for i, k in enumerate(table.kinds)
@@ -45,18 +50,23 @@ def read_groups(
         return {None: HeldTable(table, kinds, chunks)}
     codes = np.concatenate(parts)
     order = np.argsort(codes, kind="stable")
-    lines = np.concatenate([chunk.lines for chunk in chunks])[order]
+    lines = np.concatenate([chunk.lines for chunk in chunks])
+    faults: defaultdict[int, list[tuple[int, ClsqfitError]]] = defaultdict(list)
+    for at, error in table.faults or ():
+        faults[codes[np.searchsorted(lines, error.place.line or 0)]].append((at, error))
+    lines = lines[order]
     numbers = {i: np.concatenate([chunk.values[i] for chunk in chunks])[order] for i in values}
     words = {i: np.concatenate([chunk.texts[i] for chunk in chunks])[order] for i in texts}
     groups: dict[str | None, HeldTable] = {}
     stops = np.cumsum(np.bincount(codes)).tolist()
-    for label, cut in zip(labels, map(slice, [0, *stops], stops), strict=False):
+    for (label, code), cut in zip(labels.items(), map(slice, [0, *stops], stops), strict=False):
         chunk = Chunk(
             lines[cut],
             {i: v[cut] for i, v in numbers.items()},
             {i: v[cut] for i, v in words.items()},
         )
         groups[label] = HeldTable(table, kinds, [chunk])
+        groups[label].faults = faults.get(code)
     return groups
 
 

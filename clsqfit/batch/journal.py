@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from hashlib import file_digest, sha256
+from hashlib import sha256
 from pathlib import Path
 
 import msgspec
@@ -12,7 +12,7 @@ from clsqfit.batch.groups import HeldTable
 from clsqfit.batch.task import Task
 from clsqfit.fitting.job import Job
 from clsqfit.fitting.model import matrix_files
-from clsqfit.report.files import writing
+from clsqfit.report.files import digest_of, writing
 from clsqfit.result.outcome import Outcome
 from clsqfit.result.saving import to_json
 
@@ -39,9 +39,9 @@ class Journal:
     def keyed(self, task: Task) -> Task:
         data = b""
         if isinstance(task.source, str):
-            data = _digest_of(Path(task.source))
+            data = digest_of(Path(task.source))
         elif isinstance(table := task.source, HeldTable):
-            data = repr((table.names, table.notes)).encode()
+            data = repr((table.names, table.notes, table.faults)).encode()
             for lines, values, texts in table.held:
                 data += b"".join(
                     sha256(column.tobytes()).digest() for column in (lines, *values.values())
@@ -52,11 +52,13 @@ class Journal:
         return task._replace(key=key) if data else task
 
     def recall(self, task: Task) -> Outcome | None:
-        line = self._earlier.pop(task.key, None) if task.key else None
-        if line is None or (task.folder and not (self.folder / task.folder / "fit.json").is_file()):
-            return None
-        with suppress(ValueError):
-            return msgspec.json.decode(line, type=Outcome)
+        with suppress(KeyError, ValueError):
+            outcome = msgspec.json.decode(self._earlier.pop(task.key), type=Outcome)
+            # Another run may have written to its folder since.
+            if not task.folder or outcome.saved == digest_of(
+                self.folder / task.folder / "fit.json"
+            ):
+                return outcome
         return None
 
     @contextmanager
@@ -77,14 +79,5 @@ def _spec_digest(job: Job) -> bytes:
     digest = sha256(msgspec.json.encode([__version__, job.spec.written, job.clock.label]))
     digest.update(to_json(job.baseline) if job.baseline else b"")
     for path in matrix_files(job.spec):
-        digest.update(_digest_of(path))
+        digest.update(digest_of(path))
     return digest.digest()
-
-
-def _digest_of(path: Path) -> bytes:
-    """Empty for what cannot be read twice, or at all; that is then always refitted."""
-    with suppress(OSError):
-        if path.is_file():
-            with path.open("rb") as file:
-                return file_digest(file, "sha256").digest()
-    return b""

@@ -2,17 +2,18 @@
 
 import glob
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from clsqfit.data.sources import SUFFIXES
 from clsqfit.errors import ClsqfitError, Place, listing
 
 
-def expand_paths(paths: Iterable[str]) -> list[str]:
+def expand_paths(paths: Iterable[str], ours: Sequence[Path] = ()) -> list[str]:
     """In the order given, a folder's or a glob's files by name.
 
-    A plain name stays even if there is no such file, so that it gets a record of its own.
+    A plain name stays even if there is no such file, so that it gets a record of its own. Folders
+    and globs pass over what is in `ours`: the files and folders that an earlier run wrote.
     """
     files: list[str] = []
     for path in paths:
@@ -27,12 +28,19 @@ def expand_paths(paths: Iterable[str]) -> list[str]:
             remedy = "Check the pattern and the working folder."
         else:
             found, remedy = [path], ""
+        if ours and found != [path]:
+            found = [file for file in found if not is_inside(file, ours)]
         if not found:
             raise ClsqfitError("no file matches", remedy, Place(path))
         files += found
     if not files:
         raise ClsqfitError("no files were named", "Give files, folders or quoted globs.")
     return files
+
+
+def is_inside(file: str, places: Iterable[Path]) -> bool:
+    """The places are resolved paths."""
+    return any(map(Path(file).resolve().is_relative_to, places))
 
 
 def _data_files(folder: str) -> list[str]:

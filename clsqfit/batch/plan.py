@@ -1,10 +1,12 @@
 """The tasks of a batch, in the order of its records."""
 
+import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
+from stat import S_ISFIFO
 
 import numpy as np
 
@@ -25,7 +27,8 @@ class Plan:
         self, files: list[str], jobs: Sequence[Job], by: Sequence[Source], each: bool
     ) -> None:
         self.files, self.jobs, self.by, self.each = files, jobs, by, each
-        self._piped = list(self._read("-")) if "-" in files else []
+        # A pipe can be read only once, and only by this process.
+        self._piped = {file: list(self._read(file)) for file in files if _is_pipe(file)}
         self._folders: set[str] = set()
 
     @property
@@ -42,30 +45,27 @@ class Plan:
         """Give every fit the earliest date of any, so that their coefficients compare."""
         earliest: list[np.datetime64] = []
         for file in self.files if self.jobs[0].clock.origin is None else ():
-            for task in (
-                self._tasks_of(file)
-                if file == "-"
-                else [Task(file, file, i) for i in range(len(self.jobs))]
-            ):
+            unread = (Task(file, file, response) for response in range(len(self.jobs)))
+            for task in self._piped.get(file, unread):
                 job = self.jobs[task.response]
                 with suppress(ClsqfitError), job.open(_raised(task.source)) as table:
                     selection = job.select(table)
                     if selection.dates(table):
                         date = selection.earliest(table, selection.read(table))
                         earliest += [] if date is None else [date]
-                    elif not earliest:
+                    elif not earliest and selection.has_only_numbers(table):
                         return
         for job in self.jobs if earliest else ():
             job.clock = job.clock._replace(origin=min(earliest))
 
     def _tasks_of(self, file: str) -> Sequence[Task]:
-        if file == "-":
-            return self._piped
+        if file in self._piped:
+            return self._piped[file]
         return list(self._read(file)) if self.by or len(self.jobs) > 1 else [Task(file, file)]
 
     def _read(self, file: str) -> Iterator[Task]:
         tables = [self._groups(file, self.jobs)] * len(self.jobs)
-        if isinstance(tables[0], ClsqfitError) and len(self.jobs) > 1 and file != "-":
+        if isinstance(tables[0], ClsqfitError) and len(self.jobs) > 1 and not _is_pipe(file):
             # A bad cell in one y must not cost the others their records.
             tables = [self._groups(file, [job]) for job in self.jobs]
         for group in next((list(each) for each in tables if isinstance(each, dict)), [None]):
@@ -90,6 +90,12 @@ class Plan:
             name = name if len(name) < 2 * _LONGEST_NAME else sha256(name.encode()).hexdigest()
         self._folders.add(name.lower())
         return f"{EACH_FOLDER}/{name}"
+
+
+def _is_pipe(file: str) -> bool:
+    with suppress(OSError, ValueError):
+        return file == "-" or S_ISFIFO(os.stat(file).st_mode)  # noqa: PTH116  # Path is slower
+    return False
 
 
 def _raised(source: str | Table | ClsqfitError) -> str | Table:

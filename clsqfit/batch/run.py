@@ -9,6 +9,7 @@ from clsqfit.batch.plan import Plan
 from clsqfit.batch.pools import Pool
 from clsqfit.batch.schedule import Item, outcomes
 from clsqfit.batch.task import Worker
+from clsqfit.errors import ClsqfitError
 from clsqfit.progress import tracked
 from clsqfit.result.outcome import Outcomes
 
@@ -41,7 +42,11 @@ def run_batch(
         append = stack.enter_context(journal.appending()) if journal else None
         results = stack.enter_context(closing(outcomes(items(), worker, jobs, pool)))
         for outcome in tracked(results, "Batch", plan.count):
+            if outcome.is_unwanted:
+                continue
             line = finished.add(outcome)
             if append and outcome.key:
                 append(line)
+    if not len(finished):
+        raise ClsqfitError("`where` leaves out every row of every group", "Check the condition.")
     return finished

@@ -5,13 +5,16 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
+from clsqfit.data.selection import AllFiltered
+from clsqfit.data.sources import shown_path
 from clsqfit.data.table import Table
 from clsqfit.errors import ClsqfitError, Place
 from clsqfit.fitting.fitted import Detail
 from clsqfit.fitting.job import Job
 from clsqfit.language.tree import X
+from clsqfit.report.files import digest_of
 from clsqfit.report.folder import write_results
 from clsqfit.report.summary import notes
 from clsqfit.result.outcome import Outcome
@@ -41,14 +44,15 @@ class Worker(NamedTuple):
         return [self._outcome(task) for task in tasks]
 
     def failure(self, task: Task, error: ClsqfitError) -> Outcome:
-        names = (task.file, "standard input", str(Path(self.home or "", task.file)))
+        file = shown_path(task.file)
+        names = (file, "standard input", shown_path(str(Path(self.home or "", task.file))))
         y, in_file = self.jobs[task.response].spec.y, error.place.origin in names
         text = error.one_line
         if in_file:  # the record already names the file
             where = f"line {error.place.line}: " if error.place.line else ""
             text = where + ClsqfitError(error.cause, error.remedy).one_line
         line = error.place.line if in_file else None
-        return Outcome(task.file, task.group, y.text if y else None, "error", text, line)
+        return Outcome(file, task.group, y.text if y else None, "error", text, line)
 
     def _outcome(self, task: Task) -> Outcome:
         if isinstance(task.source, ClsqfitError):
@@ -58,11 +62,14 @@ class Worker(NamedTuple):
             fitted = self.jobs[task.response].fit(
                 self.home / source if self.home and isinstance(source, str) else source
             )
-            if self.output and task.folder:
-                write_results(fitted.record(), fitted.judge.residuals, self.output / task.folder)
-            return self._summary(task, fitted.record(Detail.LARGEST_RESIDUAL))
+            outcome = self._summary(task, fitted.record(Detail.LARGEST_RESIDUAL))
+            if not (self.output and task.folder):
+                return outcome
+            write_results(fitted.record(), fitted.judge.residuals, self.output / task.folder)
+            return replace(outcome, saved=digest_of(self.output / task.folder / "fit.json"))
         except ClsqfitError as error:
-            return self.failure(task, error)
+            is_unwanted = isinstance(error, AllFiltered) and task.group is not None
+            return replace(self.failure(task, error), is_unwanted=is_unwanted)
         except Exception as error:  # noqa: BLE001  # whatever it is, it costs this record alone
             cause = f"clsqfit itself failed: {error!r}"
             return self.failure(task, ClsqfitError(cause, "Please report it.", Place(task.file)))
@@ -80,7 +87,7 @@ class Worker(NamedTuple):
             for position, each in enumerate(record.coefficients, 1)
         }
         return Outcome(
-            task.file,
+            shown_path(task.file),
             task.group,
             record.data.y_label,
             "ok" if record.passed else "failed",

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from clsqfit.batch.journal import JOURNAL
-from clsqfit.batch.paths import expand_paths
+from clsqfit.batch.paths import expand_paths, is_inside
 from clsqfit.batch.plan import EACH_FOLDER, Plan
 from clsqfit.batch.run import run_batch
 from clsqfit.cli import options
@@ -85,7 +85,7 @@ def _command(verdicts: bool, description: str) -> Callable[..., int]:
         if (each or resume) and not output:
             raise ClsqfitError("--each and --resume need an output folder", "Give it with -o.")
         folder, xml = (Path(path) if path else None for path in (output, junit))
-        files = expand_paths(paths or ())
+        files = expand_paths(paths or (), _earlier_results(folder))
         written = [
             *(folder / name for name in (*report.FILES, JOURNAL) if folder),
             *filter(None, [xml]),
@@ -116,10 +116,16 @@ batch = _command(False, "Fit many files, groups or columns, and give one record 
 check = _command(True, "Fit as `batch` does, and say which fits pass their checks.")
 
 
+def _earlier_results(folder: Path | None) -> list[Path]:
+    if folder is None or not (folder / JOURNAL).exists():
+        return []
+    return [(folder / name).resolve() for name in (report.SUMMARY, EACH_FOLDER)]
+
+
 def _keep_inputs_out(folder: Path, inputs: list[str]) -> None:
     if folder.exists():
-        inside = folder.resolve()
-        for path in (each for each in inputs if Path(each).resolve().is_relative_to(inside)):
+        places = [folder.resolve()]
+        for path in (each for each in inputs if is_inside(each, places)):
             cause = "this is an input, in the folder that --each writes to"
             raise ClsqfitError(cause, "Move it, or choose another output folder.", Place(path))
 

@@ -20,6 +20,7 @@ class Body:
         self.shape = layout.shape.with_values_in(values)
         self._layout = layout
         self._origin = origin
+        self._uses_first_column = 0 in values
         self._ragged = RaggedRows(layout, values, origin)
         self._header = trimmed(layout.header.cells) if layout.header else []
         self._tallies: defaultdict[str, Tally] = defaultdict(Tally)
@@ -39,7 +40,7 @@ class Body:
         for record in records:
             role = self.shape.role(record)
             if role == "comment":
-                self.pass_over(comments=[record.line])
+                self._pass_over_comment(record)
             elif role == "blank":
                 self.pass_over(blanks=[record.line])
             elif self._footer:
@@ -71,6 +72,11 @@ class Body:
             self._last_blank = max(blanks)
         self._last_row = max(self._last_row, last_row)
 
+    def _pass_over_comment(self, record: Record) -> None:
+        if not self._footer and self._layout.is_other_header(record.text):
+            self._start_footer(record)
+        self.pass_over(comments=[record.line])
+
     def notes(self) -> list[str]:
         """What was met, once the file has ended."""
         notes = [f"{what} on {lines}" for what, lines in sorted(self._tallies.items())]
@@ -86,11 +92,11 @@ class Body:
     def _repeats_heading(self, record: Record, role: Role) -> bool:
         if role == "row":
             return record.cells[:1] == self._header[:1] and trimmed(record.cells) == self._header
-        return tuple(trimmed(record.cells)) in self._heading
+        return record.words in self._heading
 
     @cached_property
     def _heading(self) -> set[tuple[str, ...]]:
-        return {tuple(trimmed(record.cells)) for record in self._layout.heading}
+        return {record.words for record in self._layout.heading}
 
     def _is_spoilt_row(self, record: Record) -> bool:
         """With one column of values, a single bad cell leaves nothing but words."""
@@ -105,11 +111,12 @@ class Body:
         if role == "labelled":
             return (
                 bool(label or self._held)
+                or not self._uses_first_column
                 or self._last_blank > self._last_row
                 or not {":", "="}.isdisjoint(record.cells[0])
                 or len(record.cells) != len(self._layout.sample[0].cells)
             )
-        if label is None:
+        if label is None or (label == "sd" and not self._held):  # alone, it is South Dakota
             return False
         # A label that recurs names a group of rows, not their total.
         if label in map(summary_label, self._held):

@@ -72,6 +72,7 @@ class Vocabulary:
         numbers = map(any_number, self.markers)
         self.marker_numbers = [number for number in numbers if number is not None]
         self.date_format = options.date_format
+        self.comments = options.comments
 
     def is_missing(self, cell: str) -> bool:
         lower = cell.lower()

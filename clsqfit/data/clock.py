@@ -9,6 +9,7 @@ from clsqfit.data.dates import parse_date
 from clsqfit.errors import ClsqfitError, Place
 from clsqfit.language.tree import Node, number, rewrite
 
+DATELESS = "1970-01-01"  # the day on which times alone fall
 _DAY = np.timedelta64(1, "D")
 
 
@@ -27,6 +28,11 @@ class Clock(NamedTuple):
         if self.origin is None:
             return None
         return str(self.origin).removesuffix(".000000").removesuffix("T00:00:00")
+
+    @property
+    def is_time_of_day(self) -> bool:
+        """Whether it counts times that came with no date, and with no format to vouch for that."""
+        return not self.date_format and str(self.origin).startswith(DATELESS)
 
     def days(self, values: Any) -> Floats:
         """Dates as days; numbers as they are."""

@@ -1,5 +1,6 @@
 """A column's cells turned into numbers or dates, under one convention throughout."""
 
+import re
 import unicodedata
 from collections.abc import Sequence
 from contextlib import suppress
@@ -110,7 +111,7 @@ class NumberReader:
         else:
             fault = "is not a number"
             remedy = f"Correct it, or skip such rows with --missing {quoted(cell)}."
-            if sum(map(cell.count, "-/:")) > 1:
+            if re.search(r"\d[-/:]|\w[-/ ]\d|\d\. ?\d+\.", cell):
                 remedy += " If the column holds dates, give --date-format."
         return self.column.refusal(cell, line, fault, remedy)
 

@@ -1,5 +1,6 @@
 """Settling each column's decimal mark or order of day and month, from the cells that show it."""
 
+import re
 from collections.abc import Iterable, Sequence
 from itertools import islice
 
@@ -7,6 +8,7 @@ from clsqfit.data.cells import read_number
 from clsqfit.data.columns import Column, DateReader, NumberReader, Reader
 from clsqfit.data.dates import ORDERS, Order, read_date
 from clsqfit.data.records import Record
+from clsqfit.data.runs import FEWEST_ROWS
 from clsqfit.data.shape import Shape
 
 _BATCH_ROWS = 200
@@ -109,6 +111,7 @@ class _DateOrder:
         self._orders: list[Order] = list(ORDERS)
         self._example = ""
         self._fits_format = False
+        self._is_first_batch = True
         self._doubt: tuple[str, int] | None = None
 
     @property
@@ -123,6 +126,9 @@ class _DateOrder:
 
     def observe(self, rows: Sequence[Record], at: int) -> None:
         vocabulary = self._column.vocabulary
+        if self._is_first_batch and not vocabulary.date_format:
+            self._refuse_year_first(rows, at)
+        self._is_first_batch = False
         for row in rows:
             cell = row.cell(at)
             if len(self._orders) == 1 and not vocabulary.date_format:
@@ -138,6 +144,22 @@ class _DateOrder:
                 self._orders = list(moments)
                 if self._doubt is None and len(set(moments.values())) > 1:
                     self._doubt = cell, row.line
+
+    def _refuse_year_first(self, rows: Sequence[Record], at: int) -> None:
+        """24/01/08 has its year last, unless its last number moves as a day would."""
+        matches = (re.match(r"(\d\d)[/.](\d\d)[/.](\d\d)\b", row.cell(at)) for row in rows)
+        fields = [tuple(map(int, match.groups())) for match in matches if match]
+        if len(fields) < FEWEST_ROWS:
+            return
+        first, middle, last = zip(*fields, strict=True)
+        fits = first != middle and max(middle) <= 12 and min(last) >= 1 and max(last) <= 31
+        if fits and max(last) - min(last) > 3 * (max(first) - min(first)) + 1:
+            raise self._column.refusal(
+                rows[0].cell(at),
+                rows[0].line,
+                "could have the year first or last",
+                "Say which with --date-format, such as '%y/%m/%d' or '%d/%m/%y'.",
+            )
 
     def reader(self) -> DateReader:
         column, date_format = self._column, self._column.vocabulary.date_format

@@ -22,7 +22,7 @@ _MONTHS = "january february march april may june july august september october n
 
 # Patterns are left to the cache of `re`, so that a file without dates compiles none.
 _CLOCK = (
-    r"(?ai)(?:^|T|,? +|_)(\d\d?):(\d\d)(?::(\d\d)(?:[.,](\d+))?)? ?(?:([ap])\.?m\.?)?"
+    r"(?ai)(?:^|T|,? +|_)(\d{1,5}):(\d\d)(?::(\d\d)(?:[.,](\d+))?)? ?(?:([ap])\.?m\.?)?"
     r" ?\[?(Z|UTC|GMT)? ?(?:([-+])(\d\d)(?::?(\d\d))?)?\]?( \d{4})?$"
 )
 _COMPACT = r"(?a)(\d{4})(\d\d)(\d\d)T(\d\d)(\d\d)(\d\d)(.*)"
@@ -111,7 +111,7 @@ def read_date(text: str, order: Order) -> Moment | None:
     # C's ctime puts the year after the time.
     calendar = text[: clock.start()] + (clock[10] or "")
     days = _days(calendar, order) if calendar else 0
-    time = _time_of_day(clock)
+    time = _time_of_day(clock, is_elapsed=not calendar and clock[3] is not None)
     if days is None or time is None:
         return None
     return Moment(days * _DAY + time, bool(clock[6] or clock[7]), bool(calendar))
@@ -138,7 +138,7 @@ def read_fixed_width(cells: Sequence[str], order: Order | None) -> NDArray[np.da
     return dates if dates.min() >= np.datetime64(date.min) else None
 
 
-def _time_of_day(clock: re.Match[str]) -> int | None:
+def _time_of_day(clock: re.Match[str], is_elapsed: bool) -> int | None:
     hours, minutes, seconds, fraction, half, _, sign, zone_hours, zone_minutes, _ = clock.groups("")
     hour, minute, second = int(hours), int(minutes), int(seconds or 0)
     if half:
@@ -146,7 +146,7 @@ def _time_of_day(clock: re.Match[str]) -> int | None:
             return None
         hour = hour % 12 + (12 if half in "pP" else 0)
     # Loggers end a day at 24:00, and a leap second is the 60th.
-    if minute > 59 or second > 60 or (hour, minute, second) > (24, 0, 0):
+    if minute > 59 or second > 60 or ((hour, minute, second) > (24, 0, 0) and not is_elapsed):
         return None
     if sign:
         minute -= int(f"{sign}1") * (60 * int(zone_hours) + int(zone_minutes or 0))

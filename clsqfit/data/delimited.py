@@ -14,7 +14,7 @@ from clsqfit.data.options import DELIMITER_NAMES
 from clsqfit.data.records import Record, split_records
 from clsqfit.data.regular import Parser, Piece, RegularReader, Request, parse_by_splitting
 from clsqfit.data.table import Chunk, ReadOptions
-from clsqfit.data.written import WrittenTable, chunk_of
+from clsqfit.data.written import WrittenTable
 from clsqfit.limits import LINE_BYTES
 from clsqfit.threads import ordered_map
 
@@ -89,13 +89,14 @@ class DelimitedTable(WrittenTable):
                 body.pass_over(comments, blanks, int(chunk.lines[-1]))
                 yield chunk, len(block.data)
             elif rows := list(body.rows(self._records(block, (p.block for p in pieces)))):
-                yield chunk_of(rows, request.readers, request.texts), len(block.data)
+                yield self._chunk_of(rows, request.readers, request.texts), len(block.data)
 
     def _records(self, block: Block, following: Iterator[Block]) -> Iterator[Record]:
         def more() -> list[str]:
             return next(map(Block.lines, following), [])
 
-        return split_records(block.lines(), block.first_line, self._layout.delimiter, more)
+        delimiter, comments = self._layout.delimiter, self._layout.shape.vocabulary.comments
+        return split_records(block.lines(), block.first_line, delimiter, comments, more)
 
 
 def _head(blocks: Iterator[Block], skip: int) -> Block:

@@ -11,6 +11,7 @@ from clsqfit.data.records import (
     SPACES,
     SPACES_OUTSIDE_TIMESTAMPS,
     WIDE_GAPS,
+    Record,
     is_comment,
     split_line,
     split_records,
@@ -27,9 +28,11 @@ _CONVINCING_ROWS = 100
 def layout_of(head: Block, options: ReadOptions, wanted: Sequence[str], origin: str) -> Layout:
     vocabulary = Vocabulary(options)
 
+    def records(lines: list[str], delimiter: str) -> list[Record]:
+        return list(split_records(lines, head.first_line, delimiter, options.comments))
+
     def run_among(lines: list[str], delimiters: list[str]) -> Run | None:
-        splittings = {d: list(split_records(lines, head.first_line, d)) for d in delimiters}
-        return best_run(splittings, wanted, vocabulary)
+        return best_run({d: records(lines, d) for d in delimiters}, wanted, vocabulary)
 
     is_uniform = _is_uniform(head)
     count = _FEW_LINES if is_uniform else _USUAL_LINES
@@ -41,7 +44,7 @@ def layout_of(head: Block, options: ReadOptions, wanted: Sequence[str], origin: 
             break
         count *= 8
     if run is None:
-        raise no_rows(list(split_records(lines, head.first_line, ",")), origin)
+        raise no_rows(records(lines, ","), origin)
     if run.delimiter == SPACES and not _is_even(run):
         for delimiter in SPACES_OUTSIDE_TIMESTAMPS, WIDE_GAPS:
             other = run_among(lines, [delimiter])
@@ -69,7 +72,9 @@ def _delimiters(lines: list[str], options: ReadOptions) -> list[str]:
     key, _, declared = lines[0].strip('"').partition("=") if lines else ("", "", "")
     if key.lower() == "sep" and can_delimit(declared[:1]):
         return [declared[0]]
-    text = "".join(line for line in lines if not is_comment(line, SPACES))
+    text = "".join(
+        line for line in lines if options.comments is False or not is_comment(line, SPACES)
+    )
     found = [delimiter for delimiter in DELIMITER_NAMES if delimiter in text]
     if options.decimal == "," and '"' not in text and "," in found:
         found.remove(",")

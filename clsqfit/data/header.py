@@ -48,8 +48,8 @@ class HeaderSearch:
 
     def _first_copy(self, header: Header) -> Header:
         """In files that were joined, the longest part need not be the first."""
-        cells = [record.cells for record in self._records]
-        return header._replace(at=cells.index(cells[header.at]))
+        words = self._records[header.at].words
+        return header._replace(at=next(i for i, r in enumerate(self._records) if r.words == words))
 
     def _holding_wanted_names(self, top: int) -> Header | None:
         best: list[Header] = []

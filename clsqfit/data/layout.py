@@ -6,9 +6,10 @@ from typing import NamedTuple
 from clsqfit.data.cells import Vocabulary, quoted
 from clsqfit.data.header import Header, HeaderSearch
 from clsqfit.data.notes import line_span
-from clsqfit.data.records import Record, trimmed
+from clsqfit.data.records import COMMENT_MARKS, Record, split_line, trimmed
 from clsqfit.data.runs import FEWEST_ROWS, Run
 from clsqfit.data.shape import VALUE_KINDS, Role, Shape, has_split_number, usual_length
+from clsqfit.data.table import folded
 from clsqfit.errors import ClsqfitError, Place
 
 _SAMPLE_ROWS = 100
@@ -24,6 +25,15 @@ class Layout(NamedTuple):
     first_line: int
     sample: list[Record]  # the first rows
     notes: list[str]
+
+    def is_other_header(self, comment: str) -> bool:
+        """Where the header stood behind #: whether this names some of its columns differently."""
+        if not (self.header and self.header.form == "comment" and self.delimiter):
+            return False
+        text = comment.strip().lstrip(COMMENT_MARKS)
+        names = list(map(folded, trimmed(split_line(text, self.delimiter))))
+        own = list(map(folded, self.names))
+        return len(names) == len(own) and names != own and not set(names).isdisjoint(own)
 
 
 def find_layout(run: Run, wanted: Sequence[str], vocabulary: Vocabulary, origin: str) -> Layout:
@@ -43,12 +53,14 @@ def find_layout(run: Run, wanted: Sequence[str], vocabulary: Vocabulary, origin:
     notes = _describe(records, roles, header, start)
     if sample != run.rows[-size:]:
         shape = Shape.of(sample, vocabulary)
+    _refuse_rows_as_comments(records[header.at + 1 if header else top :], shape, origin)
     names: list[str] = []
     if header:
         names = trimmed(header.names)
         place = Place(origin, records[header.at].line)
         _refuse_split_numbers(len(header.names), sample, shape, run.delimiter, place)
         if _lacks_first_name(header.names, sample, shape):
+            _refuse_doubtful_shift(sample, shape, place)
             names = ["", *names]
             notes.append("the header is one name short, so the first column is unnamed")
         if len(names) > shape.width:
@@ -76,7 +88,7 @@ def no_rows(records: Sequence[Record], origin: str) -> ClsqfitError:
     if not lines or (len(lines) == 1 and filled[-1].form == "comment"):
         return ClsqfitError(
             "there are only comments where rows of data should be",
-            "Remove the #, % or ! from the lines that hold data.",
+            "If the #, % or ! is part of the first cell, give --comments false.",
             Place(origin),
         )
     if len(lines) == 1:
@@ -148,6 +160,20 @@ def _refuse_table_above(
     )
 
 
+def _refuse_rows_as_comments(records: Sequence[Record], shape: Shape, origin: str) -> None:
+    """A few rows may be commented out. Where many are, the mark may be part of a label."""
+    if shape.vocabulary.comments is not None or shape.kinds[0] != "text":
+        return
+    rows = list(filter(shape.is_full_row, records))
+    marked = [row for row in rows if row.form == "comment"]
+    if len(marked) >= max(FEWEST_ROWS, len(rows) / 4):
+        raise ClsqfitError(
+            f"many lines such as {quoted(marked[0].text)} could be rows or comments",
+            "Give --comments false if they are rows, or --comments true to pass over them.",
+            Place(origin, marked[0].line),
+        )
+
+
 def _is_all_values(record: Record, vocabulary: Vocabulary) -> bool:
     cells = trimmed(record.cells)
     return len(cells) > 1 and all(vocabulary.kind(cell) in VALUE_KINDS for cell in cells)
@@ -163,8 +189,8 @@ def _refuse_split_numbers(
         raise ClsqfitError(
             f"rows such as {quoted(long[0].text)} have more cells than the header has names,"
             f" so their numbers may be split at {delimiter!r}",
-            "Put such numbers in quotes or name every column; or give --delimiter or --decimal,"
-            " or --skip if the header is a title.",
+            "Put such numbers in quotes, or name every column. If they are one column, give"
+            f" --decimal comma; if line {place.line} is a title, --skip {place.line}.",
             place._replace(line=long[0].line),
         )
 
@@ -176,6 +202,19 @@ def _lacks_first_name(names: list[str], sample: Sequence[Record], shape: Shape) 
     if shape.kinds[0] == "text" or sample[0].text.startswith('"'):
         return True
     return shape.kinds[-1] != "text" and all(len(row.cells) > len(names) for row in sample)
+
+
+def _refuse_doubtful_shift(sample: Sequence[Record], shape: Shape, place: Place) -> None:
+    """Bare numbers may be row names, unless they look measured or the last column like a flag."""
+    if shape.kinds[0] != "number" or sample[0].text.startswith('"'):
+        return
+    firsts, lasts = ({row.cell(at) for row in sample} for at in (0, shape.width - 1))
+    if len(firsts) < len(sample) or not all(map(str.isdecimal, firsts)) or len(lasts) == 1:
+        raise ClsqfitError(
+            "the header is one name short, and either the first column or the last may lack it",
+            f"Name every column, or give --skip {place.line} and choose them by position.",
+            place,
+        )
 
 
 def _with_numeric_dates(shape: Shape, sample: Sequence[Record]) -> Shape:

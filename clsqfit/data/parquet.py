@@ -19,18 +19,34 @@ class ParquetTable(TypedTable):
     def __init__(self, stream: IO[bytes], origin: str, options: ReadOptions) -> None:
         with reading(origin, pa.ArrowException):
             self._file = ParquetFile(stream)
-            names = self._file.schema_arrow.names
+            schema = self._file.schema_arrow
+            self._stored, indices = (
+                schema.names,
+                (schema.pandas_metadata or {}).get("index_columns"),
+            )
+        # pandas saves an evenly spaced index as a description, and not as a column.
+        self._ranges = [each for each in indices or () if isinstance(each, dict) and each["name"]]
+        names = [*self._stored, *(str(each["name"]) for each in self._ranges)]
         if not (names and self._file.metadata.num_rows):
             raise no_rows([], origin)
         super().__init__(origin, names, options)
 
     def _batches(self, positions: Sequence[int], rows: int) -> Iterator[dict[int, NDArray[Any]]]:
         # Columns are asked for by name, which will not do if a name is repeated.
-        by_name = len(set(self.names)) == len(self.names)
-        names = [self.names[at] for at in positions] if by_name else None
+        count, first = len(self._stored), 0
+        by_name = len(set(self._stored)) == count
+        names = [self._stored[at] for at in positions if at < count] if by_name else None
+
+        def column(batch: Any, at: int) -> NDArray[Any]:
+            if at < count:
+                return _as_array(batch[self._stored[at] if by_name else at])
+            start, step = (self._ranges[at - count][key] for key in ("start", "step"))
+            return np.asarray(start + step * np.arange(first, first + batch.num_rows))
+
         with reading(self.origin, pa.ArrowException):
             for batch in self._file.iter_batches(rows, columns=names):
-                yield {at: _as_array(batch[self.names[at] if by_name else at]) for at in positions}
+                yield {at: column(batch, at) for at in positions}
+                first += batch.num_rows
 
 
 def _as_array(array: Any) -> NDArray[Any]:
@@ -39,6 +55,8 @@ def _as_array(array: Any) -> NDArray[Any]:
         return as_numpy(array.cast(pa.timestamp("us", getattr(kind, "tz", None)), safe=False))
     if kind == pa.float64():
         return as_numpy(array)
+    if kind == pa.float32():
+        return as_numpy(array.cast(pa.float64())).astype(np.float32)
     if pa.types.is_floating(kind) or pa.types.is_boolean(kind):
         return as_numpy(array.cast(pa.float64()))
     if pa.types.is_integer(kind):

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import Literal, NamedTuple, TypeAlias
 
 from clsqfit.data.cells import any_number
+from clsqfit.data.table import folded
 from clsqfit.limits import LINE_BYTES
 
 Form: TypeAlias = Literal["plain", "comment", "multiline", "unclosed"]
@@ -33,6 +34,11 @@ class Record(NamedTuple):
     cells: list[str]  # without quotes and outer spaces
     text: str
     form: Form = "plain"
+
+    @property
+    def words(self) -> tuple[str, ...]:
+        """What two copies of a heading have in common."""
+        return tuple(map(folded, trimmed(self.cells)))
 
     def cell(self, position: int) -> str:
         return self.cells[position] if position < len(self.cells) else ""
@@ -65,7 +71,11 @@ def split_line(text: str, delimiter: str) -> list[str]:
 
 
 def split_records(
-    lines: list[str], first_line: int, delimiter: str, more: Callable[[], list[str]] = list
+    lines: list[str],
+    first_line: int,
+    delimiter: str,
+    comments: bool | None,
+    more: Callable[[], list[str]] = list,
 ) -> Iterator[Record]:
     """A record for each line, or for several that a quoted cell spans.
 
@@ -75,7 +85,7 @@ def split_records(
     while at < len(lines):
         text, start = lines[at], at
         form: Form = "plain"
-        if is_comment(text, delimiter):
+        if comments is not False and is_comment(text, delimiter):
             form = "comment"
         elif '"' in text and _leaves_quote_open(text, delimiter):
             end = _closing_line(lines, at, delimiter, more) if strays < _MOST_STRAY_QUOTES else None

@@ -25,7 +25,6 @@ from clsqfit.data.table import Chunk
 from clsqfit.errors import ClsqfitError
 
 _SPACE, _TAB, _QUOTE = b' \t"'
-_MARKS = COMMENT_MARKS.encode()
 _ALL_BUT_STRUCTURE = bytes(range(256)).translate(None, b'\n"')
 _DEEPEST_INDENT = 64
 # A block with an odd line in it is cut finer, until only this much is left to the slow reader.
@@ -56,7 +55,9 @@ class RegularReader:
         self._shape = shape
         self._request = request
         self._parser = parser
-        self._delimiter = layout.delimiter
+        self._layout, self._delimiter = layout, layout.delimiter
+        self._comments = shape.vocabulary.comments
+        self._marks = b"" if self._comments is False else COMMENT_MARKS.encode()
         self._is_usable = len(layout.delimiter) == 1 and bool(request.readers)
         # Where a header is repeated, it would pass for a row if its names are numbers.
         header, kind = layout.header, shape.vocabulary.kind
@@ -83,7 +84,7 @@ class RegularReader:
         if data is None or _has_space_before_quote(data, self._delimiter):
             return None
         lines = np.arange(block.first_line, block.first_line + block.line_count)
-        has_marks = any(mark in data for mark in _MARKS)
+        has_marks = any(mark in data for mark in self._marks)
         if not has_marks and (piece := self._parse(Piece(block), data, lines)):
             return piece
         sifted = self._sift(block, data, lines)
@@ -106,8 +107,11 @@ class RegularReader:
         initials = codes[firsts]
         blank = (initials == LF) | (initials == CR)
         comment = np.zeros_like(blank)
-        for at in np.flatnonzero(np.isin(initials, list(_MARKS))).tolist():
-            comment[at] = is_comment(data[bounds[at] : bounds[at + 1]].decode(), self._delimiter)
+        for at in np.flatnonzero(np.isin(initials, list(self._marks))).tolist():
+            line = data[bounds[at] : bounds[at + 1]].decode()
+            if self._layout.is_other_header(line):
+                return None
+            comment[at] = is_comment(line, self._delimiter)
         keep = ~(blank | comment)
         if not keep.all():
             data = codes[np.repeat(keep, np.diff(bounds))].tobytes()
@@ -151,7 +155,8 @@ class RegularReader:
         )
 
     def _record(self, line: bytes) -> Record:
-        return next(split_records([line.decode().rstrip("\r\n")], 0, self._delimiter))
+        text = line.decode().rstrip("\r\n")
+        return next(split_records([text], 0, self._delimiter, self._comments))
 
 
 def parse_by_splitting(request: Request, data: bytes, lines: Ints, fields: int) -> Chunk | None:

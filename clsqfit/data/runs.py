@@ -5,7 +5,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from clsqfit.data.cells import Vocabulary
-from clsqfit.data.records import COMMENT_MARKS, Record, trimmed
+from clsqfit.data.records import COMMENT_MARKS, SPACES, Record, trimmed
 from clsqfit.data.shape import VALUE_KINDS, usual_length
 from clsqfit.data.table import folded
 
@@ -49,6 +49,10 @@ def best_run(
     if len(runs) > 1 and (named := [run for run in runs if _is_named(run, wanted, vocabulary)]):
         return _best(named, vocabulary)
     pairs = _best(runs, vocabulary)
+    if pairs and pairs.delimiter == SPACES and not _is_headed(pairs):
+        # Spaces cut values out of a timestamp that is not understood, and so would win.
+        others = (run for run in runs_with(1) if run.delimiter != SPACES and _is_headed(run))
+        pairs = next((run for run in others if len(run.rows) >= len(pairs.rows)), pairs)
     if pairs and len(pairs.rows) >= FEWEST_ROWS:
         return pairs
     singles = _best(runs_with(1), vocabulary)
@@ -111,10 +115,14 @@ def _tidiness(run: Run, vocabulary: Vocabulary) -> tuple[bool, bool, int]:
     """Whether the line above is as wide as the rows, they are even, and little is left as text."""
     rows = run.rows[:20]
     length = usual_length(rows)
-    above = (r for r in run.records[: run.start][::-1] if r.form != "comment" and any(r.cells))
-    heading = next(above, None)
     texts = sum(vocabulary.kind(cell) == "text" for row in rows for cell in islice(row.cells, 20))
     is_even = all(len(row.cells) == length for row in rows)
     # Uneven rows suggest spaces only if tabs pad them: `1<tab><tab>2` above `100<tab>2`.
     is_padded = run.delimiter == "\t" and not is_even and any("" in trimmed(r.cells) for r in rows)
-    return heading is not None and len(heading.cells) == length > 1, not is_padded, -texts
+    return _is_headed(run), not is_padded, -texts
+
+
+def _is_headed(run: Run) -> bool:
+    above = (r for r in run.records[: run.start][::-1] if r.form != "comment" and any(r.cells))
+    heading = next(above, None)
+    return heading is not None and len(heading.cells) == usual_length(run.rows[:20]) > 1

@@ -23,6 +23,10 @@ _SAMPLE_ROWS = 256
 _LISTED_LINES = 100
 
 
+class AllFiltered(ClsqfitError):
+    """`where` has left out every row."""
+
+
 class Selection:
     """Which columns of a table are read, and what is made of them."""
 
@@ -45,6 +49,9 @@ class Selection:
         """The positions of the date columns in use, x's first."""
         return [position for position in self.numbers.values() if table.kinds[position] == "date"]
 
+    def has_only_numbers(self, table: Table) -> bool:
+        return all(table.kinds[position] == "number" for position in self.numbers.values())
+
     def earliest(self, table: Table, chunks: Iterable[Chunk]) -> np.datetime64 | None:
         position = self.dates(table)[0]
         complete = (
@@ -65,7 +72,10 @@ class Selection:
         collector = _Collector(self, table.origin, clock)
         for chunk in chunks:
             collector.add(chunk)
-        return collector.finish(table.notes)
+        rows = collector.finish(table.notes)
+        if clock.is_time_of_day and self.inputs and self.inputs[0].op == "column":
+            _refuse_passing_midnight(rows, self.inputs[0])
+        return rows
 
     def incomplete(self, chunk: Chunk, nodes: Iterable[Node]) -> Bools:
         """The rows that lack a value in any of these columns."""
@@ -166,7 +176,7 @@ class _Collector:
 
     def finish(self, notes: list[str]) -> Rows:
         if not self.kept:
-            raise ClsqfitError(
+            raise (ClsqfitError if self.skipped else AllFiltered)(
                 f"no rows are left to fit: {self.skipped} have a missing value"
                 + (f" and `where` leaves out {self.filtered}" if self.where else ""),
                 "Check the choice of columns" + (" and the condition." if self.where else "."),
@@ -194,6 +204,20 @@ class _Collector:
             self.skipped,
             self.skipped_lines,
             self.filtered,
+        )
+
+
+def _refuse_passing_midnight(rows: Rows, time: Node) -> None:
+    """Times in order, but for falls of most of a day, are more likely a run of several days."""
+    steps = np.diff(rows.gather(lambda block: block.inputs[time]))
+    falls = np.flatnonzero(steps < 0)
+    if 0 < 2 * len(falls) < len(steps) and (steps[falls] < -0.5).all():
+        line = rows.gather(lambda block: np.asarray(block.lines))[falls[0] + 1]
+        raise ClsqfitError(
+            f"the times in {time.name} seem to pass midnight, and have no date",
+            "Add the dates, or count the hours on past 24:00:00. To fit them as times of one day,"
+            " give --date-format, such as %H:%M:%S.",
+            Place(rows.origin, int(line)),
         )
 
 

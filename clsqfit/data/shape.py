@@ -17,7 +17,18 @@ Role: TypeAlias = Literal["row", "labelled", "words", "comment", "blank"]
 VALUE_KINDS = ("number", "date")
 
 _SUMMARY_LABELS = frozenset(
-    {"total", "totals", "grand total", "sum", "mean", "average", "avg", "median", "count"}
+    {
+        "total",
+        "totals",
+        "subtotal",
+        "grand total",
+        "sum",
+        "mean",
+        "average",
+        "avg",
+        "median",
+        "count",
+    }
     | {"min", "max", "minimum", "maximum", "sd", "std", "stdev", "std dev", "standard deviation"}
 )
 

@@ -46,7 +46,7 @@ def open_table(source: object, options: ReadOptions, wanted: Sequence[str] = ())
 def _open_file(
     path: str, options: ReadOptions, wanted: Sequence[str], resources: ExitStack
 ) -> Table:
-    origin = "standard input" if path == "-" else path
+    origin = "standard input" if path == "-" else shown_path(path)
     suffix = path[path.rfind(".") :].lower()
     # ValueError is for a path that no system allows.
     with reading(origin, ValueError):
@@ -74,6 +74,11 @@ def _open_file(
 
     reader = BlockReader(read, origin, options.encoding)
     return DelimitedTable(reader, origin, options, wanted, resources)
+
+
+def shown_path(path: str) -> str:
+    """A file's name may hold bytes that are not text."""
+    return path.encode(errors="replace").decode()
 
 
 def _standard_input() -> IO[bytes]:

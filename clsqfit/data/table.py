@@ -23,6 +23,7 @@ class ReadOptions(NamedTuple):
     missing: tuple[str, ...] = ()
     date_format: str | None = None
     sheet: str | None = None
+    comments: bool | None = None
 
 
 class Chunk(NamedTuple):
@@ -42,6 +43,8 @@ class Table(ABC):
     names: tuple[str, ...]  # "" for a column with no name
     kinds: tuple[Kind, ...]  # judged from the first rows
     notes: list[str]  # how it was read, where that was not plain; whole once `chunks` has ended
+    # Given a list, a table puts its bad cells there, by position, and reads them as missing.
+    faults: list[tuple[int, ClsqfitError]] | None = None
 
     @abstractmethod
     def chunks(self, values: Sequence[int], texts: Sequence[int] = ()) -> Iterator[Chunk]:

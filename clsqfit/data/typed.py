@@ -92,5 +92,8 @@ def _values(array: NDArray[Any], reader: Reader | None, lines: Ints) -> NDArray[
     if reader is None:
         return np.ma.filled(array.astype(DATES, copy=False), np.datetime64("NaT", "us"))
     if isinstance(reader, NumberReader) and _is_numeric(array):
+        if array.dtype == np.float32:  # in which -99.99 is another number
+            marks = np.array(reader.column.vocabulary.marker_numbers).astype(np.float32)
+            array = np.ma.masked_where(np.isin(array, marks), array)
         return reader.screened(np.ma.filled(array.astype(np.float64, copy=False), np.nan), lines)
     return reader.read(_cells(array), lines)

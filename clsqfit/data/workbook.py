@@ -14,7 +14,7 @@ from clsqfit.data.objects import cell_text
 from clsqfit.data.records import Form, Record, is_comment, trimmed
 from clsqfit.data.runs import best_run
 from clsqfit.data.table import Chunk, ReadOptions, folded
-from clsqfit.data.written import WrittenTable, chunk_of
+from clsqfit.data.written import WrittenTable
 from clsqfit.errors import ClsqfitError, Place, suggestion
 
 _HEAD_ROWS = 2048
@@ -29,7 +29,7 @@ class WorkbookTable(WrittenTable):
         self, stream: IO[bytes], origin: str, options: ReadOptions, wanted: Sequence[str]
     ) -> None:
         vocabulary = Vocabulary(options)
-        self._decimal = options.decimal
+        self._decimal, self._comments = options.decimal, options.comments is not False
         head, run = [], None
         with reading(origin, CalamineError):
             book = CalamineWorkbook.from_filelike(stream)
@@ -51,13 +51,17 @@ class WorkbookTable(WrittenTable):
         body = Body(self._layout, values, self.origin)
         rows = body.rows(self._records(self._layout.first_line))
         while batch := list(islice(rows, _CHUNK_ROWS)):
-            yield chunk_of(batch, readers, texts)
+            yield self._chunk_of(batch, readers, texts)
         self._finish_notes(readers, body)
 
     def _records(self, first_line: int) -> Iterator[Record]:
         for line, row in enumerate(self._grid[first_line - 1 :], first_line):
             cells = list(map(self._text, row))
-            form: Form = "comment" if cells and is_comment(cells[0], _NO_DELIMITER) else "plain"
+            form: Form = (
+                "comment"
+                if self._comments and cells and is_comment(cells[0], _NO_DELIMITER)
+                else "plain"
+            )
             yield Record(line, cells, ", ".join(trimmed(cells)), form)
 
     def _text(self, value: object) -> str:

@@ -1,15 +1,21 @@
 """What text files and workbooks share: a table that people laid out, read record by record."""
 
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
+from clsqfit.arrays import Ints
 from clsqfit.data.body import Body
 from clsqfit.data.columns import Column, Reader, text_array
 from clsqfit.data.conventions import choose_readers
 from clsqfit.data.layout import Layout
 from clsqfit.data.records import Record
 from clsqfit.data.table import Chunk, Table, column_title
+from clsqfit.errors import ClsqfitError
+
+_MOST_FAULTS = 1000  # past which the column itself is wrong
 
 
 class WrittenTable(Table):
@@ -40,12 +46,21 @@ class WrittenTable(Table):
         conventions = (note for reader in readers.values() for note in reader.notes())
         self.notes += [*dict.fromkeys(conventions), *body.notes()]
 
+    def _chunk_of(
+        self, rows: Sequence[Record], readers: dict[int, Reader], texts: Sequence[int]
+    ) -> Chunk:
+        lines = np.array([row.line for row in rows], np.intp)
+        cells = {at: [row.cells[at] for row in rows] for at in {*readers, *texts}}
+        words = {at: text_array(cells[at]) for at in texts}
+        values = {at: self._values(at, reader, cells[at], lines) for at, reader in readers.items()}
+        return Chunk(lines, values, words)
 
-def chunk_of(rows: Sequence[Record], readers: dict[int, Reader], texts: Sequence[int]) -> Chunk:
-    lines = np.array([row.line for row in rows], np.intp)
-    cells = {at: [row.cells[at] for row in rows] for at in {*readers, *texts}}
-    return Chunk(
-        lines,
-        {at: reader.read(cells[at], lines) for at, reader in readers.items()},
-        {at: text_array(cells[at]) for at in texts},
-    )
+    def _values(self, at: int, reader: Reader, cells: list[str], lines: Ints) -> NDArray[Any]:
+        while True:
+            try:
+                return reader.read(cells, lines)
+            except ClsqfitError as error:
+                if self.faults is None or len(self.faults) >= _MOST_FAULTS:
+                    raise
+                self.faults.append((at, error))
+                cells[lines.tolist().index(error.place.line)] = ""

@@ -197,8 +197,10 @@ class Query:
             return binder.bound(parse(Source(saved or axis, "the fit")))
         except ClsqfitError as error:
             position = 0 if len(binder.table.names) == 1 else binder.table.find(axis)
-            if position is None:
-                raise ClsqfitError(error.cause, f"Name the column with --{axis}.") from None
+            other = self.record.data.x_label if self.inverse else self.record.data.y_label
+            if position is None or position == binder.table.find(other or ""):
+                remedy = f"Name the column with --{axis}, or {'drop' if self.inverse else 'add'}"
+                raise ClsqfitError(error.cause, f"{remedy} --inverse.") from None
             return binder.column(position)
 
     def _checked_sigma(self, sigma: Floats, chunk: Chunk, origin: str) -> Floats:

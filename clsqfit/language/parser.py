@@ -13,7 +13,7 @@ from clsqfit.errors import ClsqfitError
 from clsqfit.language.source import Source, Span
 from clsqfit.language.tokens import Token, tokens
 from clsqfit.language.tree import Node, Op, number, variables
-from clsqfit.limits import NESTING
+from clsqfit.limits import NESTING, Limit
 
 _ON, _OR, _AND, _NOT, _COMPARE, _RANGE, _SUM, _PRODUCT, _SIGN, _POWER = range(1, 11)
 _LEVELS = {
@@ -49,9 +49,9 @@ def parse_point(source: Source) -> Node:
     return Node("text", name=source.text.strip(" \"'"), span=Span(source, 0, len(source.text)))
 
 
-def parse_items(source: Source) -> list[Node]:
+def parse_items(source: Source, most: Limit | None = None) -> list[Node]:
     """Expressions separated by commas, each of which may have a `name:` before it."""
-    parser = _Parser(source)
+    parser = _Parser(source, most)
     try:
         items = parser.items("", naming=":")
     except RecursionError:
@@ -63,8 +63,8 @@ def parse_items(source: Source) -> list[Node]:
 
 
 class _Parser:
-    def __init__(self, source: Source) -> None:
-        self.source = source
+    def __init__(self, source: Source, most: Limit | None) -> None:
+        self.source, self.most = source, most
         self.tokens = tokens(source)
         self.token = next(self.tokens)
         self.following = next(self.tokens, self.token)
@@ -73,9 +73,11 @@ class _Parser:
 
     def items(self, closer: str, naming: str = "") -> list[Node]:
         """Expressions up to `closer` ("" for the end); a name and `naming` may lead each."""
-        opener, items = self.taken, []
+        opener, items = self.taken, list[Node]()
         while not self._at(closer):
             start = self.token.start
+            if self.most and opener.start == 0 and closer != ")":
+                self.most.enforce(len(items) + 1, "this list", self.source.place(start, start))
             if naming and self.token.kind == "name" and self.following[:2] == ("sign", naming):
                 name = self._take().text
                 self._take()

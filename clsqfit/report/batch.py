@@ -12,7 +12,8 @@ from clsqfit.report.records import Columns, cell, columns_of, figure, write_csv
 from clsqfit.report.summary import failure_text
 from clsqfit.result.outcome import Outcome, Outcomes
 
-FILES = ("summary.csv", "curves.png", "coefficients.png")
+SUMMARY = "summary.csv"
+FILES = (SUMMARY, "curves.png", "coefficients.png")
 _PART = 1000
 _SHOWN_FIGURES = ("rows", "rmse", "r2")
 _SHOWN_COEFFICIENTS = 8
@@ -125,7 +126,7 @@ def junit(outcomes: Outcomes) -> bytes:
 def write_summary(outputs: Outputs, outcomes: Outcomes, folder: Path) -> None:
     from clsqfit.report import plots  # matplotlib takes longer to load than most fits take
 
-    with outputs.open(folder / "summary.csv") as file:
+    with outputs.open(folder / SUMMARY) as file:
         write_csv(file, summary_records(outcomes))
     outputs.write(folder / "curves.png", plots.rendered(plots.curves_figure(outcomes)))
     outputs.write(folder / "coefficients.png", plots.rendered(plots.coefficient_figure(outcomes)))

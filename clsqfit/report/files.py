@@ -30,6 +30,17 @@ def check_destinations(
                 raise OSError(0, os.strerror(errno.EACCES))
 
 
+def digest_of(path: Path) -> bytes:
+    """Empty for what cannot be read twice, or at all."""
+    from hashlib import file_digest  # only a batch needs OpenSSL
+
+    with suppress(OSError):
+        if path.is_file():
+            with path.open("rb") as file:
+                return file_digest(file, "sha256").digest()
+    return b""
+
+
 def _identity(path: str | os.PathLike[str] | int) -> tuple[int, int] | None:
     with suppress(OSError, ValueError):
         status = os.stat(path)  # noqa: PTH116  # it may be a descriptor

@@ -100,7 +100,8 @@ def _report(record: Record) -> Iterator[str]:
     yield f"# Fit of {escaped(record.data.y_label)}\n"
     yield markdown([headline, *notes(record)])
     yield "![The data, the fitted curve and its constraints](fit.png)\n"
-    yield f"## Model\n\n{markdown([_equation(record)])}"
+    legends = (b.family.legend(b.of) for b in record.curve.basis.blocks if b.family)
+    yield f"## Model\n\n{markdown([_equation(record), *filter(None, legends)])}"
     yield markdown(rest)
     yield "## Plots\n\n![Residuals](residuals.png)\n"
     if record.cv:

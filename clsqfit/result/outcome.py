@@ -26,6 +26,8 @@ class Outcome(Struct, frozen=True, omit_defaults=True):
     extent: tuple[float, float] | None = None
     sketch: bytes = b""  # the curve at even steps over its extent, as doubles
     key: str = ""  # a digest of all that the fit depends on
+    saved: bytes = b""  # and one of the fit.json in its folder
+    is_unwanted: bool = False  # a group that `where` leaves out, which gets no record
 
 
 class Outcomes:

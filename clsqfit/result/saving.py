@@ -1,5 +1,6 @@
 """A record to strict JSON and back."""
 
+from json import detect_encoding
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -37,7 +38,8 @@ def load_record(path: str | PathLike[str]) -> Record:
     file = Path(path, "fit.json") if Path(path).is_dir() else Path(path)
     place = Place(str(file))
     try:
-        text = file.read_bytes()
+        raw = file.read_bytes()
+        text = raw.decode(detect_encoding(raw))  # PowerShell redirects output as UTF-16
         if (version := msgspec.json.decode(text, type=_Version).format) > FORMAT:
             cause = f"this fit is in format {version}, and this clsqfit reads up to {FORMAT}"
             raise ClsqfitError(cause, "Upgrade clsqfit.", place)

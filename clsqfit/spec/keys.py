@@ -57,7 +57,7 @@ class Spec(Struct, frozen=True, dict=True):
         tuple[Node, ...],
         Key(
             MODEL,
-            values.expressions,
+            values.terms,
             "TERMS",
             "Expressions and families: poly, chebyshev, fourier, gauss, spline, columns.",
             ("-b", "--basis"),
@@ -208,6 +208,9 @@ class Spec(Struct, frozen=True, dict=True):
         str | None, Key(READING, values.text, "FORMAT", "How dates are written, such as %d/%m/%Y.")
     ] = None
     sheet: Annotated[str | None, Key(READING, values.text, "NAME", "The workbook's sheet.")] = None
+    comments: Annotated[
+        bool | None, Key(READING, values.flag, "", "Whether #, % and ! start comment lines.")
+    ] = None
 
     written: dict[str, object] = {}  # the whole spec as a YAML document would hold it
 

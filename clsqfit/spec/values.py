@@ -8,6 +8,7 @@ from clsqfit.language.arithmetic import constant, whole_number
 from clsqfit.language.parser import parse, parse_items, parse_point
 from clsqfit.language.source import Source, Span
 from clsqfit.language.tree import Node
+from clsqfit.limits import COEFFICIENTS, Limit
 from clsqfit.spec.entries import Entry
 
 TRUTH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
@@ -34,16 +35,21 @@ def condition(entry: Entry) -> Node:
     return Node("and", (first, *more), span=first.span) if more else first
 
 
-def expressions(entry: Entry) -> tuple[Node, ...]:
+def terms(entry: Entry) -> tuple[Node, ...]:
+    COEFFICIENTS.enforce(len(entry.listed), "this basis", entry.source.place())
+    return expressions(entry, COEFFICIENTS)
+
+
+def expressions(entry: Entry, most: Limit | None = None) -> tuple[Node, ...]:
     """Expressions from list items, `name: expression` pairs and text with commas."""
     if entry.items is not None:
-        return tuple(node for item in entry.items for node in expressions(item))
+        return tuple(node for item in entry.items for node in expressions(item, most))
     if entry.pairs is not None:
         return tuple(
             Node("named", (expression(value),), name.text, span=Span(name, 0, len(name.text)))
             for name, value in entry.pairs
         )
-    nodes = parse_items(entry.source)
+    nodes = parse_items(entry.source, most)
     return nodes[0].args if len(nodes) == 1 and nodes[0].op == "list" else tuple(nodes)
 
 

@@ -7,7 +7,7 @@ import yaml
 
 from clsqfit.errors import ClsqfitError, Place
 from clsqfit.language.source import Source
-from clsqfit.limits import NESTING, SPEC_BYTES
+from clsqfit.limits import CANDIDATES, COEFFICIENTS, NESTING, SPEC_BYTES
 from clsqfit.spec.entries import Entry
 
 # Signs that belong to a formula are hidden from YAML as private-use characters.
@@ -85,7 +85,7 @@ class _Builder:
             raise more[0].source.error("a second document starts here", "Remove the --- line.")
         return first
 
-    def _entry(self, event: yaml.NodeEvent, depth: int) -> Entry:
+    def _entry(self, event: yaml.NodeEvent, depth: int, key: str = "") -> Entry:
         place = Source("", self.origin, event.start_mark.line + 1 if event.start_mark else None)
         NESTING.enforce(depth, "this spec", place.place())
         before = self.size
@@ -100,7 +100,7 @@ class _Builder:
             if isinstance(event, yaml.ScalarEvent):
                 entry = self._scalar(event, place)
             else:
-                entry = self._collection(event, place, depth)
+                entry = self._collection(event, place, depth, key)
             self.size += len(entry.source.text) + 1
             if event.anchor:
                 self.anchors[event.anchor] = entry, self.size - before
@@ -124,11 +124,18 @@ class _Builder:
             )
         return Entry(source)
 
-    def _collection(self, start: yaml.NodeEvent, place: Source, depth: int) -> Entry:
-        members = []
+    def _collection(self, start: yaml.NodeEvent, place: Source, depth: int, name: str) -> Entry:
+        members: list[Entry] = []
+        is_list = isinstance(start, yaml.SequenceStartEvent)
+        most = COEFFICIENTS if name == "basis" else CANDIDATES
         while isinstance(event := next(self.events), yaml.NodeEvent):
-            members.append(self._entry(event, depth + 1))
-        if isinstance(start, yaml.SequenceStartEvent):
+            is_value = not is_list and len(members) % 2
+            members.append(
+                self._entry(event, depth + 1, members[-1].source.text if is_value else "")
+            )
+            if is_list and len(members) > most.most:
+                most.enforce(len(members), "this list", place.place())
+        if is_list:
             return Entry(place, items=tuple(members))
         pairs = [
             (key.scalar(), value) for key, value in zip(members[::2], members[1::2], strict=True)

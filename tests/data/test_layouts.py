@@ -50,6 +50,8 @@ def test_a_plain_file_has_no_notes():
         ("time,load\n0.5,10,ok\n1,-20.25,ok\n2.5,30,ok\n", [2, 3, 4], ""),
         ('time,load,note\n0.5,10,"a\n\n#b"\n1,-20.25,\n2.5,30,\n', [2, 5, 6], "spans lines"),
         ("id,time,load\na,0.5,10\nb,1,-20.25\nc,2.5,30\nTotal,4,19.75\n", [2, 3, 4], "footer"),
+        ("id,time,load\nAL,0.5,10\nSC,1,-20.25\nSD,2.5,30\n", [2, 3, 4], ""),
+        ("time,load\n0.5,10\nTime, Load\n1,-20.25\n2.5,30\n", [2, 4, 5], "header on line 3"),
         ("id,time,load\na,0.5,10\nTotal,1,-20.25\nc,2.5,30\n", [2, 3, 4], ""),
         ("id,time,load\na,0.5,10\nTotal,1,-20.25\nTotal,2.5,30\n", [2, 3, 4], ""),
         ('"time" "load"\n"a" 0.5 10\n"b c" 1 -20.25\n"d" 2.5 30\n', [2, 3, 4], "one name short"),
@@ -151,6 +153,9 @@ def test_a_timestamp_among_spaces_is_one_cell():
         (PLAIN + "x;y\n1;2\n", 5, "second table"),
         ("x\n0,5\n1\n1,25\n", 2, "split"),
         (PLAIN + "3;4\n", 5, "'3;4'"),
+        ("# x y\n" + SPACED + "\n# y x\n" + SPACED, 6, "second table"),
+        ("x y\n1 12 0\n2 14 0\n3 16 0\n", 1, "one name short"),
+        ("n,x,y\n#1,1,2\n#2,3,4\nb,5,6\n#3,7,8\n", 2, "rows or comments"),
         ("n,x,y,z\na,1,2,3\nb,4,5,6\n7,8,9\n", 4, "shifted"),
         ("x,y\n1,2\npaused\n" + ROWS, 3, "'paused' is not a row"),
         ("x,y\noops,2\n" + ROWS, 2, "'oops' in column 'x'"),
@@ -173,6 +178,24 @@ def test_refusals_name_the_cause_and_the_line(text, line, says, hints):
     error = refusal(text, *hints)
     assert says in error.cause
     assert line in (None, error.place.line)
+
+
+def test_a_timestamp_that_is_not_understood_is_not_split_at_its_spaces():
+    text = "x,y\n" + "2024-01-01 09:00:00 EST,12\n" * 4
+    assert "--date-format" in refusal(text, "x", "y").remedy
+    assert read_text(text, "x", "y", date_format="%Y-%m-%d %H:%M:%S EST").values[1] == [12] * 4
+
+
+def test_labels_may_start_with_a_comment_mark():
+    text = "n,x,y\n#1,1,2\n#2,3,4\nb,5,6\n#3,7,8\n"
+    assert read_text(text, comments=False).lines == [2, 3, 4, 5]
+    assert read_text(text, comments=True).lines == [4]
+
+
+def test_a_word_under_an_unused_column_of_numbers_starts_the_footer():
+    table = read_text("n,x,y\n1,0.5,10\n2,1,-20.25\n3,2.5,30\nSumme,4,19.75\n", "x", "y")
+    assert table.values == [X, Y]
+    assert "footer" in table.notes
 
 
 def test_the_skip_that_a_refusal_offers_reads_the_second_table():

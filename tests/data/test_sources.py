@@ -179,6 +179,7 @@ def test_parquet(tmp_path):
         (pd.array([True, None], "boolean"), 1),
         (pd.Series([2.5, None], dtype="double[pyarrow]"), 2.5),
         (pd.Categorical([2.5, None]), 2.5),
+        (pd.to_timedelta(["31h", None]), datetime(1970, 1, 2, 7)),
         (["31/01/2021", None], datetime(2021, 1, 31)),
         ([date(2021, 1, 31), pd.NaT], datetime(2021, 1, 31)),
         (np.array(["2021-01-31", "NaT"], "datetime64[D]"), datetime(2021, 1, 31)),
@@ -189,6 +190,13 @@ def test_parquet(tmp_path):
 def test_columns_in_memory(container, column, first):
     table = read(container({"v": column}))
     assert (table.lines, table.values) == ([1, 2], [[first, None]])
+
+
+def test_parquet_with_an_evenly_spaced_index_and_a_mark_in_single_precision(tmp_path):
+    index = pd.RangeIndex(2000, 2015, 5, name="year")
+    pd.DataFrame({"y": np.float32([1, -99.99, 3])}, index).to_parquet(path := tmp_path / "t.pq")
+    assert read(path, "year", "y", missing=("-99.99",)).values == [[2000, 2005, 2010], [1, None, 3]]
+    assert read(path, "year").values == [[2000, 2005, 2010]]
 
 
 def test_an_index_is_a_column_when_asked_for():
@@ -206,7 +214,6 @@ def test_an_index_is_a_column_when_asked_for():
         ({"x": [1, np.inf]}, "line 2: 'inf' in column 'x' is infinite"),
         ({"x": [1, "a", 3]}, "line 2: 'a' in column 'x'"),
         ({"x": [1j]}, "not a number"),
-        ({"x": pd.to_timedelta([1], "s")}, "not a number"),
         ({"x": []}, "empty"),
         (np.eye(2), "ndarray"),
         (pd.Series([1.0]), "Series"),

@@ -105,6 +105,10 @@ class TestDateColumns:
         assert error.place.line == 4
         assert "--date-format" in error.remedy
 
+    def test_a_short_year_that_may_come_first_is_refused(self):
+        assert "year first" in refusal(column(["24/01/08", "24/01/13", "24/01/19"]), "v").cause
+        assert "day first" in read_text(column(["08/01/24", "13/01/24", "19/01/24"]), "v").notes
+
     def test_offsets_become_utc(self):
         table = read_text(column(["2021-03-28T01:30+01:00", "NA", "2021-03-28T03:30+02:00"]), "v")
         assert table.values == [[datetime(2021, 3, 28, 0, 30), None, datetime(2021, 3, 28, 1, 30)]]

@@ -21,6 +21,10 @@ class Family(Struct, frozen=True, tag_field="kind", tag=str.lower):
         """Trees that add up to Σ weight · function, for writing in other languages."""
         raise NotImplementedError
 
+    def legend(self, v: str) -> str | None:
+        """What its columns' labels leave unsaid."""
+        return None
+
     @property
     def reach(self) -> float:
         """The size of what v is compared with, which adds to its rounding error."""

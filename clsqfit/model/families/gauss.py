@@ -42,6 +42,9 @@ class Gauss(Family, frozen=True, dict=True):
             bells, below = -rate * (distance * bells + k * rate / 2 * below), bells
         return bells
 
+    def legend(self, v: str) -> str:
+        return f"gauss at c is exp(−({v} − c)² / 2h²), with h = {self.width:.10g}."
+
     @property
     def reach(self) -> float:
         return self.width

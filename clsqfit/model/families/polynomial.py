@@ -57,6 +57,10 @@ class Chebyshev(Family, frozen=True):
             times(number(w), times(factor, term)) for w, term in zip(weights, terms, strict=True)
         ]
 
+    def legend(self, v: str) -> str | None:
+        low, high = self.center - self.scale, self.center + self.scale
+        return f"T1({v}), … are Chebyshev's polynomials over [{low:.10g}, {high:.10g}]."
+
     @property
     def reach(self) -> float:
         return self.scale
@@ -64,6 +68,9 @@ class Chebyshev(Family, frozen=True):
 
 class Powers(Chebyshev, frozen=True):
     """The same functions, standing in for the powers v^lowest..v^(lowest + degree)."""
+
+    def legend(self, v: str) -> None:
+        return None
 
     def expansion(self, arithmetic: object) -> Any:
         """Row k holds the coefficients of those powers in function k."""

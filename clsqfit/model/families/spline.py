@@ -37,6 +37,10 @@ class Spline(Family, frozen=True, dict=True):
     def breaks(self) -> tuple[float, ...]:
         return self.knots
 
+    def legend(self, v: str) -> str:
+        knots = ", ".join(f"{knot:.10g}" for knot in self.knots)
+        return f"B1({v}), … are the B-splines of degree {self.degree} with knots at {knots}."
+
     def values(self, v: Any, order: int) -> Floats:
         v = np.asarray(v)
         inside = np.clip(v, self.knots[0], self.knots[-1])

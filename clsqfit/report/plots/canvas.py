@@ -12,6 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, date2num
 from matplotlib.figure import Figure
 
+from clsqfit.data.clock import DATELESS
 from clsqfit.report.document import printable
 
 Arguments = ParamSpec("Arguments")
@@ -84,7 +85,9 @@ def date_axis(axes: Axes, origin: str | None) -> float:
         return 0.0
     locator = AutoDateLocator(maxticks=9)  # type: ignore[no-untyped-call]
     axes.xaxis.set_major_locator(locator)
-    axes.xaxis.set_major_formatter(ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
+    has_dates = not origin.startswith(DATELESS + "T")
+    formatter = ConciseDateFormatter(locator, show_offset=has_dates)  # type: ignore[no-untyped-call]
+    axes.xaxis.set_major_formatter(formatter)
     return float(date2num(np.datetime64(origin, "us")))  # type: ignore[no-untyped-call]
 
 

@@ -2,8 +2,10 @@
 
 import math
 from itertools import islice
+from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
@@ -88,32 +90,27 @@ def coefficient_figure(outcomes: Outcomes) -> Figure:
     rows = max(1, math.ceil(len(names) / columns))
     figure = canvas.new_figure(1.2 + 1.4 * rows)
     size = float(np.clip(14 / len(outcomes) ** 0.35, 1, 4.5))
+    dots: dict[str, Any] = {"markersize": size, "markeredgewidth": 0}
     for position, name in enumerate(names):
         axes = figure.add_subplot(rows, columns, position + 1, ylabel=label(name, 18))
         values, errors = table[:, position].T
         if len(outcomes) <= _MOST_BARS:
-            axes.vlines(
-                order,
-                values - errors,
-                values + errors,
-                GREY,
-                linewidth=0.8,
-                label="± standard error",
-            )
+            low, high = values - errors, values + errors
+            axes.vlines(order, low, high, GREY, linewidth=0.8, label="± standard error")
         for status, colour in _COLOURS.items():
             if (chosen := statuses == status).any():
-                axes.plot(
-                    order[chosen],
-                    values[chosen],
-                    "o",
-                    color=colour,
-                    markersize=size,
-                    markeredgewidth=0,
-                    label=status,
-                )
-        axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
+                axes.plot(order[chosen], values[chosen], "o", color=colour, label=status, **dots)
         axes.yaxis.set_major_locator(MaxNLocator(4))
-        axes.set_xlabel("row of summary.csv" if position >= len(names) - columns else "")
+        _label_fits(axes, outcomes, is_lowest=position >= len(names) - columns)
     if names:
         canvas.add_legend(figure, figure.axes[0])
     return figure
+
+
+def _label_fits(axes: Axes, outcomes: Outcomes, is_lowest: bool) -> None:
+    if len(outcomes) > _MOST_NAMED:
+        axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
+        axes.set_xlabel("row of summary.csv" if is_lowest else "")
+        return
+    names = [label(name[-24:]) if is_lowest else "" for name in _names(list(outcomes))]
+    axes.set_xticks(range(1, len(names) + 1), names, rotation=30, ha="right", size=8)
