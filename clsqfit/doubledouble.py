@@ -17,21 +17,39 @@ _SPLITTER = 2.0**27 + 1
 _LARGEST_EXACT_POWER = 64
 
 
+# Each of these updates its own temporaries in place, which keeps them in the cache.
+
+
 def _two_sum(a: Any, b: Any) -> tuple[Any, Any]:
     total = a + b
     share = total - a
-    return total, (a - (total - share)) + (b - share)
+    error = share - total
+    error += a
+    share -= b
+    error -= share
+    return total, error
 
 
 def _halves(a: Any) -> tuple[Any, Any]:
-    spread = _SPLITTER * a
-    top = spread - (spread - a)
+    top = _SPLITTER * a
+    top -= top - a
     return top, a - top
+
+
+def _two_product(left: Any, right: Any) -> tuple[Any, Any]:
+    (a, b), (c, d), product = _halves(left), _halves(right), left * right
+    error = a * c
+    error -= product
+    error += a * d
+    error += b * c
+    error += b * d
+    return product, error
 
 
 def _normalised(hi: Any, lo: Any) -> "DoubleDouble":
     total = hi + lo
-    return DoubleDouble(total, lo - (total - hi))
+    lo += hi - total
+    return DoubleDouble(total, lo)
 
 
 class DoubleDouble:
@@ -63,20 +81,17 @@ class DoubleDouble:
         return DoubleDouble(-self.hi, -self.lo)
 
     def __add__(self, other: Operand) -> "DoubleDouble":
-        if isinstance(other, DoubleDouble):
-            total, error = _two_sum(self.hi, other.hi)
-            return _normalised(total, error + (self.lo + other.lo))
-        total, error = _two_sum(self.hi, other)
-        return _normalised(total, error + self.lo)
+        total, error = _two_sum(self.hi, other.hi if isinstance(other, DoubleDouble) else other)
+        error += self.lo + other.lo if isinstance(other, DoubleDouble) else self.lo
+        return _normalised(total, error)
 
     def __mul__(self, other: Operand) -> "DoubleDouble":
+        factor = other.hi if isinstance(other, DoubleDouble) else other
+        product, error = _two_product(self.hi, factor)
+        error += self.lo * factor
         if isinstance(other, DoubleDouble):
-            factor, small = other.hi, self.hi * other.lo + self.lo * other.hi
-        else:
-            factor, small = other, self.lo * other
-        product = self.hi * factor
-        (a, b), (c, d) = _halves(self.hi), _halves(factor)
-        return DoubleDouble(product, (((a * c - product) + a * d + b * c) + b * d) + small)
+            error += self.hi * other.lo
+        return DoubleDouble(product, error)
 
     __radd__ = __add__
     __rmul__ = __mul__
@@ -109,10 +124,11 @@ class DoubleDouble:
         return base**self.hi
 
     def __matmul__(self, other: "DoubleDouble | Floats") -> "DoubleDouble":
-        if np.ndim(other) == 1:
-            return (self * other).sum()
-        if self.hi.ndim == 1:
-            return (self * other.T).sum()
+        right = other if isinstance(other, DoubleDouble) else DoubleDouble(other)
+        if self.hi.ndim == 1 or right.hi.ndim == 1:
+            products, errors = _two_product(self.hi, right.hi.T)
+            small = errors.sum(axis=-1) + self.lo @ right.hi + self.hi @ right.lo
+            return _exact_sum(products, small)
         product = DoubleDouble(np.empty((len(self), np.shape(other)[1])))
         for row in range(len(self)):
             product[row] = self[row] @ other
@@ -137,26 +153,32 @@ class DoubleDouble:
         return self.hi != np.asarray(other)
 
     def sum(self) -> "DoubleDouble":
-        """The sum along the last axis.
-
-        Adding and removing a large power of two rounds the terms to a common grid, on which
-        their sum is exact (Rump, Ogita and Oishi). Two such rounds leave a negligible rest.
-        """
-        rest, sums = self.hi, []
-        largest = np.abs(rest).max(axis=-1, keepdims=True, initial=0.0)
-        headroom = (rest.shape[-1] + 1).bit_length()
-        pivot = np.ldexp(1.0, np.frexp(largest)[1] + headroom)
-        for _ in range(2):
-            on_grid = (rest + pivot) - pivot
-            rest = rest - on_grid
-            sums.append(on_grid.sum(axis=-1))
-            pivot = np.ldexp(pivot, headroom - 52)
-        remainder: Floats = (rest + self.lo).sum(axis=-1)
-        return DoubleDouble(*_two_sum(*sums)) + remainder
+        """The sum along the last axis."""
+        return _exact_sum(self.hi, self.lo.sum(axis=-1))
 
     def rounded(self) -> Floats:
         nearest: Floats = self.hi + self.lo
         return nearest
+
+
+def _exact_sum(terms: Floats, small: Floats) -> DoubleDouble:
+    """The sum along the last axis, plus a small correction.
+
+    Adding and removing a large power of two rounds the terms to a common grid, on which their sum
+    is exact (Rump, Ogita and Oishi). Two such rounds leave a negligible rest.
+    """
+    rest, on_grid, sums = terms.copy(order="K"), np.abs(terms), []
+    headroom = (terms.shape[-1] + 1).bit_length()
+    largest = on_grid.max(axis=-1, keepdims=True, initial=0.0)
+    pivot = np.ldexp(1.0, np.frexp(largest)[1] + headroom)
+    for _ in range(2):
+        np.add(rest, pivot, out=on_grid)
+        on_grid -= pivot
+        rest -= on_grid
+        sums.append(on_grid.sum(axis=-1))
+        pivot = np.ldexp(pivot, headroom - 52)
+    remainder: Floats = rest.sum(axis=-1) + small
+    return DoubleDouble(*_two_sum(*sums)) + remainder
 
 
 def as_precise_as(model: object, values: Any) -> Any:

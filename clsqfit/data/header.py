@@ -49,7 +49,8 @@ class HeaderSearch:
     def _first_copy(self, header: Header) -> Header:
         """In files that were joined, the longest part need not be the first."""
         words = self._records[header.at].words
-        return header._replace(at=next(i for i, r in enumerate(self._records) if r.words == words))
+        at = next(at for at, record in enumerate(self._records) if record.words == words)
+        return header._replace(at=at, names=self._names(at))
 
     def _holding_wanted_names(self, top: int) -> Header | None:
         best: list[Header] = []

@@ -136,7 +136,7 @@ class _Collector:
             self._flush()
 
     def _column(self, tree: Node, values: dict[Node, Floats], chunk: Chunk) -> Floats:
-        column: Floats = evaluate(tree, values)
+        column: Floats = values[tree] if tree.op == "column" else evaluate(tree, values)
         return column if np.ndim(column) else np.full(len(chunk.lines), column)
 
     def _validate(self, lines: Ints, columns: list[Floats]) -> None:

@@ -30,7 +30,10 @@ class Design:
         width = basis.size + 2
         # Each QR should be tall, or merging the factors costs as much as making them.
         step = max(_PART_CELLS // width, 16 * width * min(folds, 10))
-        self.step = min(step, max(_MOST_PART_CELLS // width, width))
+        self.step = min(step, _MOST_PART_CELLS // width)
+        # Where there is no room for that, rows go straight to the merge, which BLAS spreads.
+        self._is_wide = self.step < 2 * width
+        self.step = width if self._is_wide else self.step
         fits = rows.count * width <= (_KEPT_CELLS if many_passes else _SMALL_CELLS)
         self._kept: dict[int, Floats] | None = {} if fits else None
         is_small = len(rows.blocks) == 1 and rows.count <= self.step
@@ -47,7 +50,8 @@ class Design:
         """The function's value for each part and its columns (one to a row of the array)."""
         if self._only:
             return iter([function(self._only, self._columns(self._only))])
-        return ordered_map(lambda part: function(part, self._columns(part)), self.parts(self.step))
+        mapper = map if self._is_wide else ordered_map
+        return mapper(lambda part: function(part, self._columns(part)), self.parts(self.step))
 
     def _columns(self, part: RowBlock) -> Floats:
         if self._kept and part.start in self._kept:

@@ -19,7 +19,7 @@ from clsqfit.threads import ordered_map
 
 _TARGET = 1e-13  # relative error
 _WORTHWHILE = 20  # the least gain over what rounded sines and exponentials allow anyway
-_PART_CELLS = 2**16
+_PART_CELLS = 2**18
 
 
 class Precise(NamedTuple):

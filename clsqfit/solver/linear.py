@@ -34,7 +34,7 @@ def solve_on(problem: Problem, plane: Plane) -> tuple[Floats, Floats]:
     system[:, :-1] = plane.along(matrix)
     system[:, -1] = target - matrix @ plane.origin
     del matrix
-    if not is_triangle(system):
+    if not is_triangle(system[:, :-1]):
         system = heavy_first(system)
         system = triangle(system)
     upper, right = system[: len(noise), :-1], system[: len(noise), -1]

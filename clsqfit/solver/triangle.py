@@ -15,6 +15,7 @@ from clsqfit.arrays import Bools, Floats
 _MERGE_CELLS = 2**15
 _DIRECT_INVERSE = 96
 _FEW_CELLS = 1000
+_HUGE_CELLS = 2**23
 
 
 class Reduced:
@@ -56,8 +57,13 @@ class Reduced:
 
 
 def triangle(matrix: Floats) -> Floats:
+    if matrix.size < _HUGE_CELLS:
+        packed = np.linalg.qr(matrix, mode="raw")[0].T[: matrix.shape[1]]
+    else:
+        from clsqfit.solver.huge import packed_qr
+
+        packed = packed_qr(matrix)[: matrix.shape[1]]
     # On a small matrix, numpy's own way of clearing the lower part takes as long as the QR.
-    packed = np.linalg.qr(matrix, mode="raw")[0].T[: matrix.shape[1]]
     return np.where(_upper_part(*packed.shape), packed, 0.0)
 
 
@@ -67,7 +73,7 @@ def _upper_part(height: int, width: int) -> Bools:
 
 
 def is_triangle(matrix: Floats) -> bool:
-    return len(matrix) <= matrix.shape[1] and not matrix[~_upper_part(*matrix.shape)].any()
+    return not matrix[~_upper_part(*matrix.shape)].any()
 
 
 def heavy_first(matrix: Floats) -> Floats:
