@@ -164,6 +164,12 @@ BATCH = [
         goal=2,
     ),
     Case(
+        "--by, 10,000 groups, with errors",
+        f"batch grouped-2000000.csv --by unit {SIX} --format csv",
+        {"pandas + numpy loop": "groups_with_errors.py grouped-2000000.csv unit"},
+        per_fit,
+    ),
+    Case(
         "--by, 10,000 groups",
         f"batch grouped-2000000.csv --by unit {SIX} --format csv",
         dgglse("grouped-2000000.csv", by="unit"),

@@ -2,8 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from functools import reduce
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from clsqfit.data.binding import Binder
 from clsqfit.data.selection import label_codes
@@ -70,6 +73,5 @@ def read_groups(
     return groups
 
 
-def _labels(chunk: Chunk, keys: Sequence[int]) -> Sequence[str]:
-    columns = [chunk.texts[key].tolist() for key in keys]
-    return columns[0] if len(keys) == 1 else list(map(", ".join, zip(*columns, strict=True)))
+def _labels(chunk: Chunk, keys: Sequence[int]) -> NDArray[Any]:
+    return reduce(lambda left, right: left + ", " + right, (chunk.texts[key] for key in keys))

@@ -31,15 +31,21 @@ class ArrowParser:
             for at, reader in readers.items()
             if (native := self._native_type(reader, sample[at])) is not None
         }
+        # Labels that recur are made into Python strings once each.
+        self._labels = {
+            at: pa.dictionary(pa.int32(), pa.string())
+            for at in request.texts
+            if at not in readers and 2 * len(set(sample[at])) < len(sample[at])
+        }
 
     def __call__(self, request: Request, data: bytes, lines: Ints, fields: int) -> Chunk | None:
         def as_text(positions: set[int]) -> Any:
-            types = dict.fromkeys(positions, pa.string())
+            types = {at: self._labels.get(at, pa.string()) for at in positions}
             return self._table(request, data, len(lines), fields, types)
 
         wanted = {*request.readers, *request.texts}
         native = self._types
-        as_strings = dict.fromkeys(wanted - native.keys(), pa.string())
+        as_strings = dict.fromkeys(wanted - native.keys(), pa.string()) | self._labels
         table = self._table(request, data, len(lines), fields, native | as_strings)
         if table is None and native and len(data) <= _MOST_BYTES_AS_TEXT:
             native, table = {}, as_text(wanted)
@@ -50,7 +56,7 @@ class ArrowParser:
         again = as_text(both) if both else table
         cells = {
             at: (again if at in both else table)[str(at)].to_pylist()
-            for at in (wanted - native.keys()) | both
+            for at in (wanted - native.keys() - self._labels.keys()) | both
         }
         values = {}
         for at, reader in request.readers.items():
@@ -60,7 +66,11 @@ class ArrowParser:
                 values[at] = reader.screened(as_numpy(table[str(at)].chunk(0)), lines)
             else:
                 values[at] = as_numpy(table[str(at)].chunk(0))
-        return Chunk(lines, values, {at: text_array(cells[at]) for at in request.texts})
+        texts = {
+            at: _labels(table[str(at)].chunk(0)) if at in self._labels else text_array(cells[at])
+            for at in request.texts
+        }
+        return Chunk(lines, values, texts)
 
     def _native_type(self, reader: Reader, sample: list[str]) -> Any:
         if isinstance(reader, DateReader):
@@ -103,6 +113,11 @@ class ArrowParser:
         if table.num_rows != rows or not all(_is_empty(table[str(at)].chunk(0)) for at in beyond):
             return None
         return table
+
+
+def _labels(array: Any) -> NDArray[Any]:
+    codes = np.frombuffer(array.indices.buffers()[1], np.int32, len(array))
+    return text_array(array.dictionary.to_pylist())[codes]
 
 
 def _is_empty(strings: Any) -> bool:

@@ -12,14 +12,15 @@ from clsqfit.data.head import layout_of
 from clsqfit.data.lookahead import Lookahead
 from clsqfit.data.options import DELIMITER_NAMES
 from clsqfit.data.records import Record, split_records
-from clsqfit.data.regular import Parser, Piece, RegularReader, Request, parse_by_splitting
+from clsqfit.data.regular import Parser, Piece, RegularReader, Request
+from clsqfit.data.splitting import parse_by_splitting
 from clsqfit.data.table import Chunk, ReadOptions
 from clsqfit.data.written import WrittenTable
 from clsqfit.limits import LINE_BYTES
 from clsqfit.threads import ordered_map
 
 # From this size on, pyarrow repays the time that it takes to import.
-ARROW_BYTES = 2**18
+ARROW_BYTES = 2**20
 
 _FEWEST_HEAD_LINES = 16
 # Each column costs something in each block, so wide tables take larger blocks.
@@ -38,7 +39,7 @@ class DelimitedTable(WrittenTable):
     ) -> None:
         blocks = iter(reader)
         head = _head(blocks, options.skip or 0)
-        layout = layout_of(head, options, wanted, origin)
+        layout = layout_of(head, reader.has_ended, options, wanted, origin)
         notes = []
         if layout.delimiter != "," and layout.shape.width > 1:
             name = DELIMITER_NAMES.get(layout.delimiter[0], repr(layout.delimiter))
@@ -72,8 +73,8 @@ class DelimitedTable(WrittenTable):
             return parse_by_splitting
         from clsqfit.data.arrow import ArrowParser
 
-        rows = self._layout.sample
-        return ArrowParser(request, {at: [row.cell(at) for row in rows] for at in request.readers})
+        rows, used = self._layout.sample, {*request.readers, *request.texts}
+        return ArrowParser(request, {at: [row.cell(at) for row in rows] for at in used})
 
     def _peek(self) -> Iterator[Record]:
         blocks = self._blocks.peek()

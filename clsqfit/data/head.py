@@ -1,6 +1,8 @@
 """The layout of a text file, found from as few of its first lines as will show it."""
 
 from collections.abc import Sequence
+from contextlib import suppress
+from functools import lru_cache
 
 from clsqfit.data.blocks import Block
 from clsqfit.data.cells import Vocabulary
@@ -18,14 +20,41 @@ from clsqfit.data.records import (
 )
 from clsqfit.data.runs import Run, best_run
 from clsqfit.data.table import ReadOptions
+from clsqfit.errors import ClsqfitError
 
 _FEW_LINES = 5
 _USUAL_LINES = 256
+_SCANNED_BYTES = 2**16
 # So many rows on end are a table, whatever comes after.
 _CONVINCING_ROWS = 100
 
 
-def layout_of(head: Block, options: ReadOptions, wanted: Sequence[str], origin: str) -> Layout:
+def layout_of(
+    head: Block, is_whole: bool, options: ReadOptions, wanted: Sequence[str], origin: str
+) -> Layout:
+    """`is_whole` says that the head is all of the file."""
+    width = _plain_width(head)
+    if width and is_whole and len(head.data) <= _SCANNED_BYTES and options == ReadOptions():
+        header = head.data[: head.data.index(b"\n") + 1]
+        if layout := _plain_layout(header, width, tuple(wanted)):
+            return layout
+    return _search(head, bool(width), options, wanted, origin)
+
+
+@lru_cache(maxsize=16)
+def _plain_layout(header: bytes, width: int, wanted: tuple[str, ...]) -> Layout | None:
+    """Over nothing but plain numbers the header alone decides, so a batch decides once."""
+    rows = (b"1," * (width - 1) + b"1\n") * (_FEW_LINES - 1)
+    with suppress(ClsqfitError):
+        layout = _search(Block(1, _FEW_LINES, header + rows), True, ReadOptions(), wanted, "")
+        if layout.header and len(layout.header.cells) == width and not layout.notes:
+            return layout
+    return None
+
+
+def _search(
+    head: Block, is_uniform: bool, options: ReadOptions, wanted: Sequence[str], origin: str
+) -> Layout:
     vocabulary = Vocabulary(options)
 
     def records(lines: list[str], delimiter: str) -> list[Record]:
@@ -34,7 +63,6 @@ def layout_of(head: Block, options: ReadOptions, wanted: Sequence[str], origin: 
     def run_among(lines: list[str], delimiters: list[str]) -> Run | None:
         return best_run({d: records(lines, d) for d in delimiters}, wanted, vocabulary)
 
-    is_uniform = _is_uniform(head)
     count = _FEW_LINES if is_uniform else _USUAL_LINES
     while True:
         lines = head.split(count)[0].lines()
@@ -54,15 +82,19 @@ def layout_of(head: Block, options: ReadOptions, wanted: Sequence[str], origin: 
     return find_layout(run, wanted, vocabulary, origin)
 
 
-def _is_uniform(head: Block) -> bool:
-    """Whether all below the first line is plain numbers, as many on each line."""
+def _plain_width(head: Block) -> int:
+    """How many cells each line below the first has, if they are all plain numbers; else 0."""
     data = head.data[head.data.find(b"\n") + 1 :]
-    skeleton = data[:65536].translate(None, b"0123456789.+-eE\r")
+    skeleton = data[:_SCANNED_BYTES].translate(None, b"0123456789.+-eE\r")
     pattern = skeleton[: skeleton.find(b"\n") + 1]
     if pattern.strip(b",") != b"\n" or not (pattern * head.line_count).startswith(skeleton):
-        return False
-    first_rows = head.split(_FEW_LINES)[0].lines()[1:]
-    return all(cell.strip("+-.eE") for row in first_rows for cell in row.split(","))
+        return 0
+    first_rows = data.split(b"\n", _FEW_LINES - 1)[:-1]
+    try:
+        list(map(float, b",".join(first_rows).split(b",")))
+    except ValueError:
+        return 0
+    return len(pattern)
 
 
 def _delimiters(lines: list[str], options: ReadOptions) -> list[str]:

@@ -11,7 +11,7 @@ import numpy as np
 
 from clsqfit.arrays import Ints
 from clsqfit.data.blocks import CR, LF, Block
-from clsqfit.data.columns import Reader, text_array
+from clsqfit.data.columns import Reader
 from clsqfit.data.layout import Layout
 from clsqfit.data.records import (
     COMMENT_MARKS,
@@ -25,7 +25,6 @@ from clsqfit.data.table import Chunk
 from clsqfit.errors import ClsqfitError
 
 _SPACE, _TAB, _QUOTE = b' \t"'
-_ALL_BUT_STRUCTURE = bytes(range(256)).translate(None, b'\n"')
 _DEEPEST_INDENT = 64
 # A block with an odd line in it is cut finer, until only this much is left to the slow reader.
 _SMALLEST_PART = 4096
@@ -157,22 +156,6 @@ class RegularReader:
     def _record(self, line: bytes) -> Record:
         text = line.decode().rstrip("\r\n")
         return next(split_records([text], 0, self._delimiter, self._comments))
-
-
-def parse_by_splitting(request: Request, data: bytes, lines: Ints, fields: int) -> Chunk | None:
-    """The parser for small files, which would be read before pyarrow had loaded."""
-    delimiter = request.delimiter
-    others = _ALL_BUT_STRUCTURE.replace(delimiter.encode(), b"")
-    if data.translate(None, others) != (delimiter.encode() * (fields - 1) + b"\n") * len(lines):
-        return None
-    cells = data.decode().replace("\n", delimiter).split(delimiter)[:-1]
-    if any("".join(cells[at::fields]).strip() for at in range(request.width, fields)):
-        return None
-    return Chunk(
-        lines,
-        {at: reader.read(cells[at::fields], lines) for at, reader in request.readers.items()},
-        {at: text_array(cells[at::fields]) for at in request.texts},
-    )
 
 
 def _line_bounds(data: bytes) -> Ints:

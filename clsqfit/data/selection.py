@@ -1,9 +1,10 @@
 """A table's chunks to the rows of a fit: filtered, complete, finite, and in blocks of one size."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from clsqfit.arrays import Bools, Floats, Ints
 from clsqfit.data.binding import Binding
@@ -129,7 +130,7 @@ class _Collector:
             columns = [column[keep] for column in columns]
         self._validate(columns[0], columns[1:])
         if binding.group is not None:
-            columns.append(label_codes(chunk.texts[binding.group][keep].tolist(), self.labels))
+            columns.append(label_codes(chunk.texts[binding.group][keep], self.labels))
         self.waiting.append(columns)
         self.kept += len(columns[0])
         while self.kept - self.count >= self.block_rows:
@@ -221,11 +222,14 @@ def _refuse_passing_midnight(rows: Rows, time: Node) -> None:
         )
 
 
-def label_codes(texts: Sequence[str], known: dict[str, int]) -> Ints:
+def label_codes(texts: NDArray[Any], known: dict[str, int]) -> Ints:
     """A number for each text, in order of first appearance. New texts are added to `known`."""
-    for label in dict.fromkeys(texts):
+    starts = np.flatnonzero(np.concatenate([[True], texts[1:] != texts[:-1]])[: len(texts)])
+    runs = texts[starts].tolist()
+    for label in dict.fromkeys(runs):
         known.setdefault(label, len(known))
-    return np.fromiter(map(known.__getitem__, texts), np.intp, len(texts))
+    codes = np.fromiter(map(known.__getitem__, runs), np.intp, len(runs))
+    return np.repeat(codes, np.diff(starts, append=len(texts)))
 
 
 def _thinned(columns: list[Any]) -> list[Any]:

@@ -75,7 +75,7 @@ def route(name, block_bytes=blocks.BLOCK_BYTES):
     elif name == "arrow":
         changes.append((delimited, "ARROW_BYTES", 0))
     else:
-        parser = regular.parse_by_splitting
+        parser = delimited.parse_by_splitting
         changes.append((delimited.DelimitedTable, "_parser", lambda self, request: parser))
     with ExitStack() as stack:
         for change in changes:
