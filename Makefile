@@ -15,6 +15,7 @@ demo: $(VENV)/has-clsqfit
 	@echo "Open out/gavin/report.md and out/kernel_grid/report.md."
 
 test: $(VENV)/has-test
+	$(BIN)/python -m compileall -q clsqfit  # the tests start the command hundreds of times
 	$(BIN)/pytest --quiet --numprocesses auto --maxprocesses 4
 
 lint: $(VENV)/has-lint

@@ -301,7 +301,15 @@ BREADTH = [
     ),
 ]
 SCALE = [
-    Case("100 million rows", f"fit six-100000000.csv {SIX}", {}, None, must=None, megabytes=500),
+    Case(name, f"fit {command}", {}, None, must=None, megabytes=megabytes)
+    for name, command, megabytes in [
+        ("rows: 10 million", f"six-10000000.csv {SIX}", 450),
+        ("rows: 100 million", f"six-100000000.csv {SIX}", 500),
+        ("columns: 50", 'narrow-20000.csv -b "1, columns(c1..c50)"', None),
+        ("columns: 500", 'wide-20000.csv -b "1, columns(c1..c500)"', None),
+        ("terms: 201", 'six-20000.csv -b "fourier(100, 5)"', None),
+        ("terms: 2,001", 'six-20000.csv -b "fourier(1000, 5)"', None),
+    ]
 ]
 GROUPS = {
     "headline": HEADLINE,

@@ -49,6 +49,10 @@ def wide(rows, columns=500):
     )
 
 
+def narrow(rows):
+    return wide(rows, 50)
+
+
 def text(frame, **options):
     return frame.write_csv(float_precision=6, **options)
 

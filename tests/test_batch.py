@@ -299,7 +299,7 @@ def test_a_cluster_spreads_a_search_and_survives_a_killed_worker(tmp_path, clust
     address, workers = cluster
     for search in (
         ["-s", SAMPLES / "kernel_grid.yaml"],
-        ["-b", "poly(6)", "--radius", "geomspace(0.1, 9, 12)"],
+        ["-b", "poly(6)", "--radius", "geomspace(0.1, 9, 12)", "-c", "y(0) >= 0.9"],
     ):
         local, spread = (
             run_json("fit", SAMPLES / "sinc.csv", *search, *more)["cv"]

@@ -201,3 +201,14 @@ def test_x_orders_the_folds_even_if_no_term_uses_it(split):
     )
     assert_allclose(shuffled.cv["error"], ordered.cv["error"], rtol=1e-12)
     assert_allclose(shuffled.predict({"t": [0.0]}), shuffled.estimates["a1"])
+
+
+def test_a_long_table_gives_the_errors_of_plain_refits():
+    data = noisy(np.sin, count=150_001)
+    fit = clsqfit.fit(data | {"g": np.arange(150_001) % 3}, basis="poly(2..3)", x="x", cv_group="g")
+    for degree, found in zip((2, 3), fit.cv["error"], strict=True):
+        errors = []
+        for held in (np.arange(150_001) % 3 == fold for fold in range(3)):
+            curve = np.polynomial.Polynomial.fit(data["x"][~held], data["y"][~held], degree)
+            errors.append(np.mean((curve(data["x"][held]) - data["y"][held]) ** 2))
+        assert found == pytest.approx(np.mean(errors), rel=1e-11)

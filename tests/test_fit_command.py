@@ -2,6 +2,7 @@
 
 import json
 import os
+import pty
 import re
 import resource
 import signal
@@ -217,3 +218,17 @@ def test_long_work_shows_progress_on_a_terminal():
 def test_a_nearly_perfect_r2_is_not_shown_as_one(tmp_path):
     table = write_table(tmp_path / "t.csv", x=[0, 1, 2, 3], y=[0, 1.0001, 1.9999, 3])
     assert " 0.9999999964 " in run("fit", table, "-b", "poly(1)").stdout
+
+
+def test_a_terminal_shows_the_same_table_in_colour(tmp_path):
+    path = write_table(tmp_path / "t.csv", **{"t [s]": range(5), "[red]v": [1, 3, 4, 7, 9]})
+    words = ["fit", path, "-b", '1, col("t [s]")^2', "--check", "r2 > 0"]
+    ours, theirs = pty.openpty()
+    colour = os.environ | {"COLUMNS": "200", "TERM": "xterm", "NO_COLOR": ""}
+    subprocess.run([*COMMAND, *words], stdout=theirs, env=colour, check=True)
+    os.close(theirs)
+    with os.fdopen(ours, "rb", buffering=0) as terminal:
+        shown = terminal.read(10_000).decode()
+    assert "\x1b[32mpassed" in shown
+    plain = re.sub(r"\x1b\[[\d;]*m|─", "", shown)
+    assert plain.split() == run(*words).stdout.replace("─", "").split()

@@ -10,6 +10,7 @@ from typing import Any
 from clsqfit import progress
 from clsqfit.report.document import Document, markdown, printable
 from clsqfit.report.records import Columns, as_table, write_csv, write_json
+from clsqfit.report.terminal import show
 
 DONE, FAILED, ERROR = 0, 1, 2
 FORMATS = ("table", "json", "csv", "markdown")
@@ -27,8 +28,6 @@ def show_document(document: Document, form: str) -> None:
     if form == "markdown":
         sys.stdout.write(markdown(document))
     else:
-        from clsqfit.report.terminal import show  # only a table needs Rich
-
         show(document)
 
 

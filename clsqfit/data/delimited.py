@@ -23,7 +23,7 @@ from clsqfit.threads import ordered_map
 ARROW_BYTES = 2**20
 
 _FEWEST_HEAD_LINES = 16
-# Each column costs something in each block, so wide tables take larger blocks.
+# Each block costs something, and so does each of its columns. Past the head, blocks are larger.
 _COLUMNS_PER_BLOCK = 100
 _MOST_BLOCKS_IN_ONE = 4
 
@@ -57,7 +57,7 @@ class DelimitedTable(WrittenTable):
         request = Request(layout.delimiter, layout.shape.width, readers, texts)
         body = Body(layout, values, self.origin)
         regular = RegularReader(layout, body.shape, request, self._parser(request))
-        self._reader.block_bytes *= min(1 + len(values) // _COLUMNS_PER_BLOCK, _MOST_BLOCKS_IN_ONE)
+        self._reader.block_bytes *= min(2 + len(values) // _COLUMNS_PER_BLOCK, _MOST_BLOCKS_IN_ONE)
         parsed = ordered_map(regular.pieces, self._blocks)
         if isinstance(parsed, Generator):
             # The threads end with the table, though a traceback may keep this frame alive.

@@ -45,10 +45,23 @@ class RowBlock(NamedTuple):
     def part(self, first: int, stop: int) -> "RowBlock":
         if not first and stop >= len(self.y):
             return self
-        cut: Any = slice(first, stop)
+        return self._cut(self.start + first, self.lines[first:stop], slice(first, stop))
+
+    def parts(self, step: int) -> Iterator["RowBlock"]:
+        """Of even sizes, at most `step`."""
+        even = math.ceil(len(self.y) / math.ceil(len(self.y) / step))
+        return (self.part(first, first + even) for first in range(0, len(self.y), even))
+
+    def take(self, members: Ints) -> "RowBlock":
+        """Some of the rows. They are no run, so their `span` means nothing."""
+        is_run = isinstance(self.lines, range)
+        lines = members + self.lines[0] if is_run else np.take(self.lines, members)
+        return self._cut(-1, lines, members)
+
+    def _cut(self, start: int, lines: Ints | range, cut: Any) -> "RowBlock":
         return RowBlock(
-            self.start + first,
-            self.lines[cut],
+            start,
+            lines,
             {node: values[cut] for node, values in self.inputs.items()},
             self.y[cut],
             None if self.spread is None else self.spread[cut],

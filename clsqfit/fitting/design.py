@@ -1,7 +1,7 @@
 """Passes over the rows. Each sees the weighted columns W½·[X 1 y] a part at a time."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
 import numpy as np
@@ -14,9 +14,10 @@ from clsqfit.progress import tracked
 from clsqfit.solver.triangle import Accumulator, Reduced, merge, reduce_block
 from clsqfit.threads import ordered_map
 
+Item = TypeVar("Item")
 Answer = TypeVar("Answer")
 
-_PART_CELLS = 2**17  # what stays in a core's cache
+_PART_CELLS = 2**19  # enough that threads seldom wait for the interpreter
 _MOST_PART_CELLS = 2**22
 _SMALL_CELLS = 2**20
 _KEPT_CELLS = 2**24
@@ -25,12 +26,11 @@ _LARGEST = 1e150  # whose square is still a double
 
 
 class Design:
-    def __init__(self, basis: Basis, rows: Rows, folds: int = 1, many_passes: bool = False) -> None:
+    def __init__(self, basis: Basis, rows: Rows, many_passes: bool = False) -> None:
         self.basis, self.rows = basis, rows
         width = basis.size + 2
         # Each QR should be tall, or merging the factors costs as much as making them.
-        step = max(_PART_CELLS // width, 16 * width * min(folds, 10))
-        self.step = min(step, _MOST_PART_CELLS // width)
+        self.step = min(max(_PART_CELLS // width, 16 * width), _MOST_PART_CELLS // width)
         # Where there is no room for that, rows go straight to the merge, which BLAS spreads.
         self._is_wide = self.step < 2 * width
         self.step = width if self._is_wide else self.step
@@ -40,29 +40,32 @@ class Design:
         self._only = rows.block_of(rows.blocks[0]) if is_small else None
 
     def parts(self, step: int) -> Iterator[RowBlock]:
-        for stored in tracked(self.rows.blocks, "Fitting", len(self.rows.blocks)):
-            block = self.rows.block_of(stored)
-            even = -(-len(block.y) // -(-len(block.y) // step))
-            for first in range(0, len(block.y), even):
-                yield block.part(first, first + even)
+        return (part for block in self._blocks() for part in block.parts(step))
+
+    def _blocks(self) -> Iterator[RowBlock]:
+        return map(self.rows.block_of, tracked(self.rows.blocks, "Fitting", len(self.rows.blocks)))
 
     def map(self, function: Callable[[RowBlock, Floats], Answer]) -> Iterator[Answer]:
         """The function's value for each part and its columns (one to a row of the array)."""
-        if self._only:
-            return iter([function(self._only, self._columns(self._only))])
-        mapper = map if self._is_wide else ordered_map
-        return mapper(lambda part: function(part, self._columns(part)), self.parts(self.step))
+        parts = [self._only] if self._only else self.parts(self.step)
+        return self._spread(lambda part: function(part, self._kept_columns(part)), parts)
+
+    def _spread(self, work: Callable[[Item], Answer], items: Iterable[Item]) -> Iterator[Answer]:
+        return map(work, items) if self._only or self._is_wide else ordered_map(work, items)
+
+    def _kept_columns(self, part: RowBlock) -> Floats:
+        if self._kept is None:
+            return self._columns(part)
+        if part.start not in self._kept:
+            self._kept[part.start] = self._columns(part)
+        return self._kept[part.start]
 
     def _columns(self, part: RowBlock) -> Floats:
-        if self._kept and part.start in self._kept:
-            return self._kept[part.start]
         columns = np.empty((self.basis.size + 2, len(part.y)))
         self.basis.fill(columns, part.inputs)
         columns[-2], columns[-1] = 1, part.y
         if (root_weights := part.root_weights) is not None:
             columns *= root_weights
-        if self._kept is not None:
-            self._kept[part.start] = columns
         return columns
 
     def reduce(self, factors: Callable[[RowBlock], Floats] | None = None) -> Reduced:
@@ -77,16 +80,19 @@ class Design:
     def reduce_by(self, labels: Ints) -> dict[int, Reduced]:
         """One triangle for the rows of each label."""
 
-        def reduce_part(part: RowBlock, columns: Floats) -> list[tuple[int, Reduced]]:
-            return [
-                (label, self._reduced(part, columns, columns.take(members, axis=1)))
-                for label, members in by_label(labels[part.span])
-            ]
+        def reduce_part(job: tuple[int, RowBlock]) -> tuple[int, Reduced]:
+            columns = self._columns(job[1])
+            return job[0], self._reduced(job[1], columns, columns)
 
+        jobs = (
+            (label, part)
+            for block in self._blocks()
+            for label, members in by_label(labels[block.span])
+            for part in block.take(members).parts(self.step)
+        )
         totals: dict[int, Accumulator] = defaultdict(Accumulator)
-        for found in self.map(reduce_part):
-            for label, reduced in found:
-                totals[label].add(reduced)
+        for label, reduced in self._spread(reduce_part, jobs):
+            totals[label].add(reduced)
         return {label: totals[label].total() for label in sorted(totals)}
 
     def _reduced(self, part: RowBlock, columns: Floats, chosen: Floats) -> Reduced:

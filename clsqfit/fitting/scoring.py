@@ -45,8 +45,7 @@ class Scorer:
         self.variant, self.folds, self.loss = variant, folds, loss
         self.wants_complexity = wants_complexity
         self.model = model = Model(variant.spec, variant.rows)
-        count = folds.kind if isinstance(folds.kind, int) else 1
-        self.design = Design(model.basis, variant.rows, count, many_passes=model.is_robust)
+        self.design = Design(model.basis, variant.rows, many_passes=model.is_robust)
         nonlinear = model.why_not_linear()
         if folds.kind == "gcv" and nonlinear:
             raise ClsqfitError(

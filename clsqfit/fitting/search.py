@@ -1,5 +1,6 @@
 """Cross-validation of every candidate, and the choice among them."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import groupby, product
@@ -23,7 +24,9 @@ Scored: TypeAlias = list[Candidate] | ClsqfitError
 # Like `map`, in order; a cluster supplies its own.
 Spread: TypeAlias = Callable[[Callable[[Variant], Any], Sequence[Variant]], Iterator[Any]]
 
-_THREADED_ROWS = 1000
+# With fewer, threads do not pay. With more, each candidate keeps them all busy by itself.
+_THREADED_ROWS = range(1000, 100_000)
+_CLUSTER_TASKS = 32
 _SAME_ERROR = 1e-12  # errors this close are a tie, which the earlier candidate wins
 
 
@@ -46,8 +49,11 @@ def search(
             "Use --cv loo, or a count of folds.",
         )
     _refuse_oversize(variants)
+    if spread:
+        shares = math.ceil(_CLUSTER_TASKS / len(variants))
+        variants = [piece for variant in variants for piece in _pieces(variant, shares)]
     score = partial(_score, folds=folds, loss=loss, wants_complexity=spec.cv_pick == "one-se")
-    mapper = spread or (ordered_map if rows.count >= _THREADED_ROWS else map)
+    mapper = spread or (ordered_map if rows.count in _THREADED_ROWS else map)
     results = list(tracked(mapper(score, variants), "Cross-validating", len(variants)))
     _raise_if_mistyped(variants, results)
     entries = [
@@ -74,6 +80,21 @@ def _score(variant: Variant, folds: Folds, loss: str, wants_complexity: bool) ->
         return Scorer(variant, folds, loss, wants_complexity).candidates()
     except ClsqfitError as error:
         return error
+
+
+def _pieces(variant: Variant, count: int) -> list[Variant]:
+    """The variant cut along its strengths, where each may need solves of its own."""
+    settings, spec = variant.settings, variant.spec
+    if (
+        not settings
+        or len(variant.subspaces) > 1
+        or (spec.robust == "none" and not spec.constraints)
+    ):
+        return [variant]
+    step = math.ceil(len(settings) / count)
+    return [
+        variant._replace(settings=settings[i : i + step]) for i in range(0, len(settings), step)
+    ]
 
 
 def _refuse_oversize(variants: list[Variant]) -> None:

@@ -11,6 +11,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from clsqfit.errors import suggestion
+from clsqfit.language import speedups
 from clsqfit.language.functions import ALIASES, EXTREMES, FUNCTIONS
 from clsqfit.language.tree import Node, fold, is_variable, variables, walk
 
@@ -74,7 +75,7 @@ _OPERATIONS: dict[str, Callable[..., Any]] = {
     "neg": operator.neg,
     "*": operator.mul,
     "/": operator.truediv,
-    "^": operator.pow,
+    "^": speedups.power,
     "and": lambda *args: 1.0 * reduce(np.logical_and, args, True),
     "or": lambda *args: 1.0 * reduce(np.logical_or, args, False),
     "not": lambda value: 1.0 * np.logical_not(value),

@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from clsqfit.language import speedups
+
 
 class Function(NamedTuple):
     compute: Callable[[Any], Any]
@@ -19,8 +21,8 @@ def _erf(u: Any) -> Any:
 
 
 FUNCTIONS = {
-    "sin": Function(np.sin, "cos(u)"),
-    "cos": Function(np.cos, "-sin(u)"),
+    "sin": Function(speedups.sin, "cos(u)"),
+    "cos": Function(speedups.cos, "-sin(u)"),
     "tan": Function(np.tan, "1 / cos(u)^2"),
     "asin": Function(np.arcsin, "1 / sqrt((1 - u) * (1 + u))"),
     "acos": Function(np.arccos, "-1 / sqrt((1 - u) * (1 + u))"),

@@ -16,6 +16,10 @@ _MERGE_CELLS = 2**15
 _DIRECT_INVERSE = 96
 _FEW_CELLS = 1000
 _HUGE_CELLS = 2**23
+# numpy's QR lets other threads run only if it is given more columns than this in all. So a tall
+# block goes to it as a stack of slabs, each at least _SLAB_SHAPE times as tall as it is wide.
+_LOCKED_COLUMNS = 500
+_SLAB_SHAPE = 4
 
 
 class Reduced:
@@ -57,14 +61,16 @@ class Reduced:
 
 
 def triangle(matrix: Floats) -> Floats:
-    if matrix.size < _HUGE_CELLS:
-        packed = np.linalg.qr(matrix, mode="raw")[0].T[: matrix.shape[1]]
+    """R of a matrix, or of each of a stack of them."""
+    width = matrix.shape[-1]
+    if matrix.ndim > 2 or matrix.size < _HUGE_CELLS:
+        packed = np.linalg.qr(matrix, mode="raw")[0].swapaxes(-1, -2)[..., :width, :]
     else:
         from clsqfit.solver.huge import packed_qr
 
-        packed = packed_qr(matrix)[: matrix.shape[1]]
+        packed = packed_qr(matrix)[:width]
     # On a small matrix, numpy's own way of clearing the lower part takes as long as the QR.
-    return np.where(_upper_part(*packed.shape), packed, 0.0)
+    return np.where(_upper_part(*packed.shape[-2:]), packed, 0.0)
 
 
 @lru_cache(maxsize=16)
@@ -83,9 +89,15 @@ def heavy_first(matrix: Floats) -> Floats:
 
 def reduce_block(block: Floats, stiff: bool = False) -> Reduced:
     """`stiff` says that the rows' weights differ by many orders."""
-    if len(block) <= block.shape[1]:
-        return Reduced(block, len(block))
-    return Reduced(triangle(heavy_first(block) if stiff else block), len(block))
+    rows, width = block.shape
+    if rows <= width:
+        return Reduced(block, rows)
+    slabs = _LOCKED_COLUMNS // width + 1
+    if slabs > 1 and rows >= _SLAB_SHAPE * slabs * width and not stiff:
+        even = rows - rows % slabs
+        factors = triangle(block[:even].reshape(slabs, -1, width))
+        block = np.vstack([factors.reshape(-1, width), block[even:]])
+    return Reduced(triangle(heavy_first(block) if stiff else block), rows)
 
 
 class Accumulator:

@@ -9,6 +9,7 @@ from clsqfit.arrays import Floats
 from clsqfit.language.arithmetic import positive_number, whole_number
 from clsqfit.language.calculus import build, times
 from clsqfit.language.notation import PRODUCT, bracketed
+from clsqfit.language.speedups import cos, sin
 from clsqfit.language.tree import Node, number
 from clsqfit.limits import COEFFICIENTS
 from clsqfit.model.families.base import CONSTANT, Column, Family, Maker, Request
@@ -24,7 +25,7 @@ class Fourier(Family, frozen=True):
         # Whole periods come off exactly, so the phase of a timestamp keeps all its digits.
         angle = np.fmod(v, self.period) * (math.tau / self.period)
         waves = np.empty((self.harmonics, len(angle)), complex)
-        waves[0].real, waves[0].imag = np.cos(angle), np.sin(angle)
+        waves[0].real, waves[0].imag = cos(angle), sin(angle)
         for k in range(1, self.harmonics):
             np.multiply(waves[k // 2], waves[(k - 1) // 2], out=waves[k])
         if order:
