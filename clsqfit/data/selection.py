@@ -60,7 +60,8 @@ class Selection:
         )
         return min((dates.min() for dates in complete if len(dates)), default=None)
 
-    def rows(self, table: Table, chunks: Iterable[Chunk], clock: Clock) -> Rows:
+    def rows(self, table: Table, clock: Clock) -> Rows:
+        chunks: Iterable[Chunk] = self.read(table)
         if clock.origin is None and self.dates(table):
             held: Store[Chunk] = Store()
             for chunk in chunks:

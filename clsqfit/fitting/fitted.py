@@ -34,6 +34,7 @@ from clsqfit.result.record import (
 )
 from clsqfit.result.student import critical_value, p_values
 from clsqfit.solver.failures import Unsolvable
+from clsqfit.solver.triangle import Reduced
 
 
 class Detail(Flag):
@@ -55,14 +56,16 @@ class Fitted:
         data: Data,
         cv: CrossValidation | None,
         baseline: Record | None,
+        reduced: Reduced | None,
     ) -> None:
+        """`reduced` stands for all the rows, if a search has already been over them."""
         self.model = model
         self.setting = setting
         self.data = data
         self.cv = cv
         self.baseline = baseline
         self.design = Design(model.basis, model.rows, many_passes=model.is_robust)
-        self.reduced = self.design.reduce()
+        self.reduced = reduced or self.design.reduce()
         self.span = model.leading(model.principal_directions(self.reduced), model.spec.subspace)
         try:
             self.fit = self._estimate(frozenset())

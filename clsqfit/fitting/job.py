@@ -1,6 +1,6 @@
 """A spec made ready to be applied to any number of tables."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple
 
@@ -12,7 +12,7 @@ from clsqfit.data.clock import Clock, date_at
 from clsqfit.data.rows import Rows
 from clsqfit.data.selection import Selection
 from clsqfit.data.sources import open_table
-from clsqfit.data.table import Chunk, ReadOptions, Table
+from clsqfit.data.table import ReadOptions, Table
 from clsqfit.fitting import checks
 from clsqfit.fitting.candidates import has_candidates, penalty_settings, variants
 from clsqfit.fitting.fitted import Fitted
@@ -75,10 +75,17 @@ class Job:
         return open_table(source, self.options, hints or self.hints)
 
     def fit(self, source: Any, spread: Any = None) -> Fitted:
+        return self.fit_rows(*self.read(source), spread)
+
+    def read(self, source: Any) -> tuple[Rows, Selection]:
         with self.open(source) as table:
             selection = self.select(table)
-            rows = self.rows(table, selection, selection.read(table))
-        return self.fit_rows(rows, selection, spread)
+            has_dates = bool(selection.dates(table))
+            if self.spec.origin and not has_dates:
+                raise self.spec.origin.error(
+                    "there is an origin, but x is not a date", "Remove it."
+                )
+            return selection.rows(table, self.clock if has_dates else Clock()), selection
 
     def select(self, table: Table) -> Selection:
         if (header := (table.names, table.kinds)) not in self._selections:
@@ -86,23 +93,17 @@ class Job:
             self._selections[header] = Selection(bind(table, self.wanted))
         return self._selections[header]
 
-    def rows(self, table: Table, selection: Selection, chunks: Iterable[Chunk]) -> Rows:
-        has_dates = bool(selection.dates(table))
-        if self.spec.origin and not has_dates:
-            raise self.spec.origin.error("there is an origin, but x is not a date", "Remove it.")
-        return selection.rows(table, chunks, self.clock if has_dates else Clock())
-
     @np.errstate(all="ignore")  # what is not finite is found and named, not warned of
     def fit_rows(self, rows: Rows, selection: Selection, spread: Any = None) -> Fitted:
         if (key := (selection, rows.clock)) not in self._bound:
             _make_room(self._bound)
             self._bound[key] = list(self._bind(rows, selection.binding))
-        models, cv = self._bound[key], None
+        models, cv, reduced = self._bound[key], None, None
         if self.cross_validates:
             from clsqfit.fitting.search import search  # a plain fit need not load it
 
             found = [v for m in models for v in variants(m.spec, m.view(rows), m.parameters)]
-            (spec, variant, setting), cv = search(self.spec, found, spread)
+            (spec, variant, setting, reduced), cv = search(self.spec, found, spread)
             chosen = next(m for m in models if m.parameters.items() <= variant.parameters.items())
             model = Model(spec, variant.rows)
         else:
@@ -112,7 +113,7 @@ class Job:
         extent = rows.extent(selection.binding.y)
         data = replace(chosen.data, file=rows.origin, y_extent=extent, reading=rows.notes)
         with blas_for(model.basis.size):
-            return Fitted(model, setting, data, cv, self.baseline)
+            return Fitted(model, setting, data, cv, self.baseline, reduced)
 
     def _bind(self, rows: Rows, binding: Binding) -> Iterator[_Bound]:
         for (name, model), x, terms in zip(

@@ -91,7 +91,7 @@ class Scorer:
             errors, spreads = self._by_formula(settings, reasons)
         sizes = np.full(len(errors), np.nan)
         if self.wants_complexity:
-            sizes = self._fits(self._whole, None, settings, reasons, self._complexity, 1)[:, 0]
+            sizes = self._fits(self.whole, None, settings, reasons, self._complexity, 1)[:, 0]
         found = []
         for i, ((extra, _), setting) in enumerate(product(variant.subspaces, settings)):
             shown = variant.parameters | extra
@@ -119,13 +119,13 @@ class Scorer:
         return self.design.reduce_by(self._labelled.labels)
 
     @cached_property
-    def _whole(self) -> Reduced:
+    def whole(self) -> Reduced:
         return merge(self._held_out.values()) if self.refits else self.design.reduce()
 
     @cached_property
     def _path(self) -> Path:
-        directions = self.model.principal_directions(self._whole)
-        return Path(self.model.problem(self._whole, directions))
+        directions = self.model.principal_directions(self.whole)
+        return Path(self.model.problem(self.whole, directions))
 
     def _by_formula(self, settings: list[float], reasons: dict[int, str]) -> tuple[Floats, Floats]:
         errors, spreads = np.full((2, len(settings)), np.nan)
@@ -149,7 +149,7 @@ class Scorer:
             return 0.0
 
     def _tally(self, strengths: list[float], reasons: dict[int, str]) -> Tally:
-        path, data = self._path, self._whole
+        path, data = self._path, self.whole
         if self.folds.kind == "gcv":
             spectrum = path.covering(strengths[0])
             left = np.array([1 - spectrum.effective_parameters(s) / data.rows for s in strengths])

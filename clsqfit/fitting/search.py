@@ -16,10 +16,17 @@ from clsqfit.limits import LimitError
 from clsqfit.model.terms import expand
 from clsqfit.progress import tracked
 from clsqfit.result.record import Candidate, CrossValidation
+from clsqfit.solver.triangle import Reduced
 from clsqfit.spec.keys import Spec
 from clsqfit.threads import ordered_map
 
-Scored: TypeAlias = list[Candidate] | ClsqfitError
+
+class Scores(NamedTuple):
+    candidates: list[Candidate]
+    reduced: Reduced | None = None  # all the rows, which spares the winner a pass over them
+
+
+Scored: TypeAlias = Scores | ClsqfitError
 
 # Like `map`, in order; a cluster supplies its own.
 Spread: TypeAlias = Callable[[Callable[[Variant], Any], Sequence[Variant]], Iterator[Any]]
@@ -34,6 +41,7 @@ class Choice(NamedTuple):
     spec: Spec
     variant: Variant
     setting: float
+    reduced: Reduced | None
 
 
 def search(
@@ -56,13 +64,14 @@ def search(
     mapper = spread or (ordered_map if rows.count in _THREADED_ROWS else map)
     results = list(tracked(mapper(score, variants), "Cross-validating", len(variants)))
     _raise_if_mistyped(variants, results)
-    entries = [
-        (variant, candidate)
+    scores = [
+        result if isinstance(result, Scores) else Scores(list(_all_out(variant, result)))
         for variant, result in zip(variants, results, strict=True)
-        for candidate in (result if isinstance(result, list) else _all_out(variant, result))
     ]
-    candidates = [candidate for _, candidate in entries]
-    variant, chosen = entries[_pick(candidates, spec.cv_pick, Place(rows.origin))]
+    owners = [position for position, each in enumerate(scores) for _ in each.candidates]
+    candidates = [candidate for each in scores for candidate in each.candidates]
+    best = _pick(candidates, spec.cv_pick, Place(rows.origin))
+    chosen, owner = candidates[best], owners[best]
     record = CrossValidation(
         chosen,
         candidates,
@@ -72,12 +81,14 @@ def search(
         spec.cv_pick,
         _at_edge(chosen, candidates),
     )
-    return _choice(variant, chosen), record
+    return _choice(variants[owner], chosen, scores[owner].reduced), record
 
 
 def _score(variant: Variant, folds: Folds, loss: str, wants_complexity: bool) -> Scored:
     try:
-        return Scorer(variant, folds, loss, wants_complexity).candidates()
+        scorer = Scorer(variant, folds, loss, wants_complexity)
+        is_long = variant.rows.count > 10 * scorer.model.basis.size**2
+        return Scores(scorer.candidates(), scorer.whole if is_long else None)
     except ClsqfitError as error:
         return error
 
@@ -157,10 +168,10 @@ def _at_edge(chosen: Candidate, candidates: list[Candidate]) -> list[str]:
     return edges
 
 
-def _choice(variant: Variant, chosen: Candidate) -> Choice:
+def _choice(variant: Variant, chosen: Candidate, reduced: Reduced | None) -> Choice:
     subspace = next(
         s for extra, s in variant.subspaces if extra.items() <= chosen.parameters.items()
     )
     key = variant.setting_key
     setting = float(chosen.parameters[key]) if key else (variant.settings or [0.0])[0]
-    return Choice(replace(variant.spec, subspace=subspace), variant, setting)
+    return Choice(replace(variant.spec, subspace=subspace), variant, setting, reduced)
