@@ -7,7 +7,7 @@ BENCH_BIN := .venv-bench/bin
 PICTURES := gavin:gavin sinc:trig sinc:trig_subspace sinc:kernel sinc:kernel_ridge \
   calibration:calibration turbine:turbine spikes:spikes
 
-.PHONY: demo test lint pictures bench accuracy installed clean
+.PHONY: demo test lint pictures bench accuracy false-alarms installed clean
 
 demo: $(VENV)/has-clsqfit
 	$(BIN)/clsqfit fit sample_data/gavin.csv -s sample_data/gavin.yaml -o out/gavin
@@ -38,6 +38,9 @@ bench: installed
 # make accuracy NIST=folder
 accuracy: installed
 	$(BENCH_BIN)/python benchmarks/accuracy.py $(NIST)
+
+false-alarms: installed
+	$(BENCH_BIN)/python benchmarks/false_alarms.py
 
 # What users run is a copy with compiled bytecode, so that is what is measured.
 installed:

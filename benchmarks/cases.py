@@ -49,9 +49,8 @@ def file_form(name, kind, **options):
 
 
 def obvious(name, job, path, options, answer, tolerance=1e-8, peer="pandas + numpy"):
-    return Case(
-        name, f"fit {path} {options}", {peer: f"obvious.py {job} {path}"}, answer, tolerance
-    )
+    peers = {peer: f"obvious.py {job} {path}"}
+    return Case(name, f"fit {path} {options}", peers, answer, tolerance, must=None, goal=1)
 
 
 HEADLINE = [
@@ -168,6 +167,8 @@ BATCH = [
         f"batch grouped-2000000.csv --by unit {SIX} --format csv",
         {"pandas + numpy loop": "groups_with_errors.py grouped-2000000.csv unit"},
         per_fit,
+        must=None,
+        goal=1,
     ),
     Case(
         "--by, 10,000 groups",

@@ -110,7 +110,7 @@ def row(case, figures):
         (other, other_megabytes), name = min(zip(peers, case.peers, strict=True))
         cells += [name, f"{other:.2f}", f"{other_megabytes:.0f}", f"**{other / seconds:.1f}**"]
         faults += ["too slow"] * (other / seconds < (case.must or 0))
-    targets = " / ".join(f"{each:g}" for each in (case.must, case.goal) if each)
+    targets = " / ".join(f"{each:g}" if each else "-" for each in (case.must, case.goal))
     faults += ["too large"] * (megabytes > (case.megabytes or math.inf))
     return [*cells, *[""] * (7 - len(cells)), targets], faults
 

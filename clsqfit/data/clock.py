@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from clsqfit.arrays import Floats
-from clsqfit.data.dates import parse_date
+from clsqfit.data.values.dates import parse_date
 from clsqfit.errors import ClsqfitError, Place
 from clsqfit.language.tree import Node, number, rewrite
 

@@ -20,7 +20,7 @@ def checked(options: ReadOptions) -> ReadOptions:
     if options.encoding is not None:
         _check_encoding(options.encoding)
     if options.date_format is not None:
-        from clsqfit.data.dates import check_format
+        from clsqfit.data.values.dates import check_format
 
         check_format(options.date_format)
     return options._replace(

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import IO
 
-from clsqfit.data.blocks import BlockReader
-from clsqfit.data.delimited import DelimitedTable
-from clsqfit.data.failures import reading
+from clsqfit.data.formats.blocks import BlockReader
+from clsqfit.data.formats.delimited import DelimitedTable
+from clsqfit.data.formats.failures import reading
 from clsqfit.data.options import checked
 from clsqfit.data.table import ReadOptions, Table
 from clsqfit.errors import ClsqfitError, Place
@@ -38,7 +38,7 @@ def open_table(source: object, options: ReadOptions, wanted: Sequence[str] = ())
         with ExitStack() as resources:
             yield _open_file(os.fsdecode(source), options, wanted, resources)
     else:
-        from clsqfit.data.memory import MemoryTable
+        from clsqfit.data.formats.memory import MemoryTable
 
         yield MemoryTable(source, options, wanted)
 
@@ -53,16 +53,16 @@ def _open_file(
         # The built-in `open`, because pathlib takes as long to import as all of this package.
         stream = _standard_input() if path == "-" else resources.enter_context(open(path, "rb"))  # noqa: PTH123, SIM115
     if suffix in _PARQUET:
-        from clsqfit.data.parquet import ParquetTable
+        from clsqfit.data.formats.parquet import ParquetTable
 
         return ParquetTable(stream, origin, options)
     if suffix in _WORKBOOK:
-        from clsqfit.data.workbook import WorkbookTable
+        from clsqfit.data.formats.workbook import WorkbookTable
 
         return WorkbookTable(stream, origin, options, wanted)
     damage: tuple[type[Exception], ...] = ()
     if suffix in _COMPRESSED:
-        from clsqfit.data.compression import DAMAGE, decompressed
+        from clsqfit.data.formats.compression import DAMAGE, decompressed
 
         damage = DAMAGE
         with reading(origin, *damage):

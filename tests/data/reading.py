@@ -9,7 +9,7 @@ from unittest.mock import patch
 import numpy as np
 import pytest
 
-from clsqfit.data import blocks, delimited, regular
+from clsqfit.data.formats import blocks, delimited, regular
 from clsqfit.data.sources import open_table
 from clsqfit.data.table import ReadOptions
 from clsqfit.errors import ClsqfitError

@@ -6,7 +6,7 @@ from data.reading import ROUTES, read_text, route
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from clsqfit.data.dates import read_date, read_fixed_width
+from clsqfit.data.values.dates import read_date, read_fixed_width
 from clsqfit.errors import ClsqfitError
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=200)

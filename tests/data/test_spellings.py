@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from data.reading import ROUTES, read_text, refusal, route
 
-from clsqfit.data.dates import parse_date
+from clsqfit.data.values.dates import parse_date
 from clsqfit.errors import ClsqfitError
 
 

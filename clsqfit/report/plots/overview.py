@@ -2,6 +2,7 @@
 
 import math
 from itertools import islice
+from os.path import commonprefix
 from typing import Any
 
 import numpy as np
@@ -75,7 +76,9 @@ def curves_figure(outcomes: Outcomes) -> Figure:
 def _names(shown: list[Outcome]) -> list[str]:
     """Whatever tells the fits apart."""
     fields = [f for f in ("file", "group", "y") if len({getattr(each, f) for each in shown}) > 1]
-    return [", ".join(str(getattr(each, f))[-40:] for f in fields or ["file"]) for each in shown]
+    names = [", ".join(str(getattr(each, f)) for f in fields or ["file"]) for each in shown]
+    folder = commonprefix(names).rfind("/") + 1 if fields[:1] in ([], ["file"]) else 0
+    return [name[folder:] for name in names]
 
 
 @styled
@@ -112,5 +115,5 @@ def _label_fits(axes: Axes, outcomes: Outcomes, is_lowest: bool) -> None:
         axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
         axes.set_xlabel("row of summary.csv" if is_lowest else "")
         return
-    names = [label(name[-24:]) if is_lowest else "" for name in _names(list(outcomes))]
+    names = [label(name, 24) if is_lowest else "" for name in _names(list(outcomes))]
     axes.set_xticks(range(1, len(names) + 1), names, rotation=30, ha="right", size=8)

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
 
-from clsqfit.data.cells import Vocabulary
-from clsqfit.data.records import COMMENT_MARKS, SPACES, Record, trimmed
-from clsqfit.data.shape import VALUE_KINDS, usual_length
+from clsqfit.data.structure.records import COMMENT_MARKS, SPACES, Record, trimmed
+from clsqfit.data.structure.shape import VALUE_KINDS, usual_length
 from clsqfit.data.table import folded
+from clsqfit.data.values.cells import Vocabulary
 
 # Fewer rows of values than this may be a file's settings, and not a table.
 FEWEST_ROWS = 3

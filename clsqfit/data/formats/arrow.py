@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 from pyarrow import csv
 
 from clsqfit.arrays import Ints
-from clsqfit.data.cells import MISSING_SPELLINGS
-from clsqfit.data.columns import DATES, DateReader, NumberReader, Reader, text_array
-from clsqfit.data.regular import Request
+from clsqfit.data.formats.regular import Request
 from clsqfit.data.table import Chunk
+from clsqfit.data.values.cells import MISSING_SPELLINGS
+from clsqfit.data.values.columns import DATES, DateReader, NumberReader, Reader, text_array
 
 # A larger block with an odd cell is better cut up than read through Python whole.
 _MOST_BYTES_AS_TEXT = 2**17

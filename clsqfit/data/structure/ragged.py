@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from functools import cached_property
 from itertools import pairwise
 
-from clsqfit.data.cells import quoted
-from clsqfit.data.layout import Layout
-from clsqfit.data.records import SPACES, Record, is_spaced
-from clsqfit.data.shape import VALUE_KINDS, has_split_number
+from clsqfit.data.structure.layout import Layout
+from clsqfit.data.structure.records import SPACES, Record, is_spaced
+from clsqfit.data.structure.shape import VALUE_KINDS, has_split_number
+from clsqfit.data.values.cells import quoted
 from clsqfit.errors import ClsqfitError, Place
 
 

@@ -5,8 +5,8 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Literal, NamedTuple, TypeAlias
 
-from clsqfit.data.cells import any_number
 from clsqfit.data.table import folded
+from clsqfit.data.values.cells import any_number
 from clsqfit.limits import LINE_BYTES
 
 Form: TypeAlias = Literal["plain", "comment", "multiline", "unclosed"]

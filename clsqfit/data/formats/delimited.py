@@ -6,16 +6,16 @@ from itertools import chain
 
 import numpy as np
 
-from clsqfit.data.blocks import Block, BlockReader
-from clsqfit.data.body import Body
-from clsqfit.data.head import layout_of
-from clsqfit.data.lookahead import Lookahead
+from clsqfit.data.formats.blocks import Block, BlockReader
+from clsqfit.data.formats.head import layout_of
+from clsqfit.data.formats.lookahead import Lookahead
+from clsqfit.data.formats.regular import Parser, Piece, RegularReader, Request
+from clsqfit.data.formats.splitting import parse_by_splitting
+from clsqfit.data.formats.written import WrittenTable
 from clsqfit.data.options import DELIMITER_NAMES
-from clsqfit.data.records import Record, split_records
-from clsqfit.data.regular import Parser, Piece, RegularReader, Request
-from clsqfit.data.splitting import parse_by_splitting
+from clsqfit.data.structure.body import Body
+from clsqfit.data.structure.records import Record, split_records
 from clsqfit.data.table import Chunk, ReadOptions
-from clsqfit.data.written import WrittenTable
 from clsqfit.limits import LINE_BYTES
 from clsqfit.threads import ordered_map
 
@@ -71,7 +71,7 @@ class DelimitedTable(WrittenTable):
     def _parser(self, request: Request) -> Parser:
         if self._reader.has_ended and len(self._first.data) < ARROW_BYTES:
             return parse_by_splitting
-        from clsqfit.data.arrow import ArrowParser
+        from clsqfit.data.formats.arrow import ArrowParser
 
         rows, used = self._layout.sample, {*request.readers, *request.texts}
         return ArrowParser(request, {at: [row.cell(at) for row in rows] for at in used})

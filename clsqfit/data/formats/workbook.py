@@ -6,15 +6,15 @@ from typing import IO
 
 from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
-from clsqfit.data.body import Body
-from clsqfit.data.cells import Vocabulary
-from clsqfit.data.failures import reading
-from clsqfit.data.layout import find_layout, no_rows
-from clsqfit.data.objects import cell_text
-from clsqfit.data.records import Form, Record, is_comment, trimmed
-from clsqfit.data.runs import best_run
+from clsqfit.data.formats.failures import reading
+from clsqfit.data.formats.written import WrittenTable
+from clsqfit.data.structure.body import Body
+from clsqfit.data.structure.layout import find_layout, no_rows
+from clsqfit.data.structure.records import Form, Record, is_comment, trimmed
+from clsqfit.data.structure.runs import best_run
 from clsqfit.data.table import Chunk, ReadOptions, folded
-from clsqfit.data.written import WrittenTable
+from clsqfit.data.values.cells import Vocabulary
+from clsqfit.data.values.objects import cell_text
 from clsqfit.errors import ClsqfitError, Place, suggestion
 
 _HEAD_ROWS = 2048

@@ -4,11 +4,10 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import lru_cache
 
-from clsqfit.data.blocks import Block
-from clsqfit.data.cells import Vocabulary
-from clsqfit.data.layout import Layout, find_layout, no_rows
+from clsqfit.data.formats.blocks import Block
 from clsqfit.data.options import DELIMITER_NAMES, can_delimit
-from clsqfit.data.records import (
+from clsqfit.data.structure.layout import Layout, find_layout, no_rows
+from clsqfit.data.structure.records import (
     COMMENT_MARKS,
     SPACES,
     SPACES_OUTSIDE_TIMESTAMPS,
@@ -18,8 +17,9 @@ from clsqfit.data.records import (
     split_line,
     split_records,
 )
-from clsqfit.data.runs import Run, best_run
+from clsqfit.data.structure.runs import Run, best_run
 from clsqfit.data.table import ReadOptions
+from clsqfit.data.values.cells import Vocabulary
 from clsqfit.errors import ClsqfitError
 
 _FEW_LINES = 5

@@ -4,9 +4,9 @@ import msgspec
 import numpy as np
 
 from clsqfit.arrays import Ints
-from clsqfit.data.columns import NumberReader, text_array
-from clsqfit.data.regular import Request
+from clsqfit.data.formats.regular import Request
 from clsqfit.data.table import Chunk
+from clsqfit.data.values.columns import NumberReader, text_array
 
 _ALL_BUT_STRUCTURE = bytes(range(256)).translate(None, b'\n"')
 _NUMBERS = msgspec.json.Decoder(list[float])

@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterable, Sequence
 from itertools import islice
 
-from clsqfit.data.cells import read_number
-from clsqfit.data.columns import Column, DateReader, NumberReader, Reader
-from clsqfit.data.dates import ORDERS, Order, read_date
-from clsqfit.data.records import Record
-from clsqfit.data.runs import FEWEST_ROWS
-from clsqfit.data.shape import Shape
+from clsqfit.data.structure.records import Record
+from clsqfit.data.structure.runs import FEWEST_ROWS
+from clsqfit.data.structure.shape import Shape
+from clsqfit.data.values.cells import read_number
+from clsqfit.data.values.columns import Column, DateReader, NumberReader, Reader
+from clsqfit.data.values.dates import ORDERS, Order, read_date
 
 _BATCH_ROWS = 200
 # How far to look for a decimal mark while every number so far reads the same with either.

@@ -4,12 +4,12 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 
-from clsqfit.data.cells import quoted
-from clsqfit.data.layout import Layout
-from clsqfit.data.notes import Tally, line_span
-from clsqfit.data.ragged import RaggedRows
-from clsqfit.data.records import Record, trimmed
-from clsqfit.data.shape import VALUE_KINDS, Role, is_row_of_numbers, summary_label
+from clsqfit.data.structure.layout import Layout
+from clsqfit.data.structure.notes import Tally, line_span
+from clsqfit.data.structure.ragged import RaggedRows
+from clsqfit.data.structure.records import Record, trimmed
+from clsqfit.data.structure.shape import VALUE_KINDS, Role, is_row_of_numbers, summary_label
+from clsqfit.data.values.cells import quoted
 from clsqfit.errors import ClsqfitError, Place
 
 _MOST_HELD = 1000

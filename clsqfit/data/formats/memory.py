@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from clsqfit.data.formats.typed import TypedTable
 from clsqfit.data.table import ReadOptions
-from clsqfit.data.typed import TypedTable
 from clsqfit.errors import ClsqfitError, Place, listing
 
 _PLACE = Place("data")

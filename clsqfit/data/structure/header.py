@@ -4,17 +4,17 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from clsqfit.data.cells import is_mostly_digits
-from clsqfit.data.records import (
+from clsqfit.data.structure.records import (
     COMMENT_MARKS,
     WIDE_GAPS,
     is_spaced,
     split_line,
     trimmed,
 )
-from clsqfit.data.runs import Run
-from clsqfit.data.shape import Role, Shape, has_split_number
+from clsqfit.data.structure.runs import Run
+from clsqfit.data.structure.shape import Role, Shape, has_split_number
 from clsqfit.data.table import folded
+from clsqfit.data.values.cells import is_mostly_digits
 
 _UNIT = (
     r"[(\[].*[)\]]|°.?|\W+|deg ?[CF]?|sec(ond)?s?|[Vv]olts?|min|ppm"

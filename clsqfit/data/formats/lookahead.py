@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 from typing import IO
 
-from clsqfit.data.blocks import Block
+from clsqfit.data.formats.blocks import Block
 
 
 class Lookahead:

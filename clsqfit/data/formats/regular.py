@@ -10,18 +10,18 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from clsqfit.arrays import Ints
-from clsqfit.data.blocks import CR, LF, Block
-from clsqfit.data.columns import Reader
-from clsqfit.data.layout import Layout
-from clsqfit.data.records import (
+from clsqfit.data.formats.blocks import CR, LF, Block
+from clsqfit.data.structure.layout import Layout
+from clsqfit.data.structure.records import (
     COMMENT_MARKS,
     SPACES,
     Record,
     is_comment,
     split_records,
 )
-from clsqfit.data.shape import Shape, summary_label
+from clsqfit.data.structure.shape import Shape, summary_label
 from clsqfit.data.table import Chunk
+from clsqfit.data.values.columns import Reader
 from clsqfit.errors import ClsqfitError
 
 _SPACE, _TAB, _QUOTE = b' \t"'

@@ -10,8 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clsqfit.arrays import Floats, Ints
-from clsqfit.data.cells import MISSING_SPELLINGS, PLAIN_SIGNS, Vocabulary, quoted, read_number
-from clsqfit.data.dates import Moment, Order, date_by_format, read_date, read_fixed_width
+from clsqfit.data.values.cells import (
+    MISSING_SPELLINGS,
+    PLAIN_SIGNS,
+    Vocabulary,
+    quoted,
+    read_number,
+)
+from clsqfit.data.values.dates import Moment, Order, date_by_format, read_date, read_fixed_width
 from clsqfit.errors import ClsqfitError, Place
 
 DATES = np.dtype("datetime64[us]")

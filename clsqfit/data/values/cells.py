@@ -1,7 +1,7 @@
 """What the text of one cell stands for: a number, a date, a missing value, or just text."""
 
-from clsqfit.data.dates import date_by_format, looks_like_date
 from clsqfit.data.table import Kind, ReadOptions
+from clsqfit.data.values.dates import date_by_format, looks_like_date
 
 _USUAL_MISSING = frozenset(
     {"", ".", "..", "...", "-", "--", "---", "–", "—", "?"}

@@ -9,13 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clsqfit.arrays import Ints
-from clsqfit.data.cells import Vocabulary
-from clsqfit.data.columns import DATES, Column, NumberReader, Reader, text_array
-from clsqfit.data.conventions import choose_readers
-from clsqfit.data.objects import cell_text
-from clsqfit.data.records import Record
-from clsqfit.data.shape import Shape
+from clsqfit.data.formats.conventions import choose_readers
+from clsqfit.data.structure.records import Record
+from clsqfit.data.structure.shape import Shape
 from clsqfit.data.table import Chunk, Kind, ReadOptions, Table, column_title
+from clsqfit.data.values.cells import Vocabulary
+from clsqfit.data.values.columns import DATES, Column, NumberReader, Reader, text_array
+from clsqfit.data.values.objects import cell_text
 
 BATCH_ROWS = 2**16
 _SAMPLE_ROWS = 100

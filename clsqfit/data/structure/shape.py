@@ -6,9 +6,9 @@ from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from typing import Literal, TypeAlias
 
-from clsqfit.data.cells import Vocabulary, any_number, is_mostly_digits
-from clsqfit.data.records import Record, trimmed
+from clsqfit.data.structure.records import Record, trimmed
 from clsqfit.data.table import Kind
+from clsqfit.data.values.cells import Vocabulary, any_number, is_mostly_digits
 
 # "labelled" has values, but a word where the first column's value belongs: `Total,12`.
 # "words" has text and no value in any column of values: a title, header, or units.

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from clsqfit.data.cells import Vocabulary, quoted
-from clsqfit.data.header import Header, HeaderSearch
-from clsqfit.data.notes import line_span
-from clsqfit.data.records import COMMENT_MARKS, Record, split_line, trimmed
-from clsqfit.data.runs import FEWEST_ROWS, Run
-from clsqfit.data.shape import VALUE_KINDS, Role, Shape, has_split_number, usual_length
+from clsqfit.data.structure.header import Header, HeaderSearch
+from clsqfit.data.structure.notes import line_span
+from clsqfit.data.structure.records import COMMENT_MARKS, Record, split_line, trimmed
+from clsqfit.data.structure.runs import FEWEST_ROWS, Run
+from clsqfit.data.structure.shape import VALUE_KINDS, Role, Shape, has_split_number, usual_length
 from clsqfit.data.table import folded
+from clsqfit.data.values.cells import Vocabulary, quoted
 from clsqfit.errors import ClsqfitError, Place
 
 _SAMPLE_ROWS = 100

@@ -7,12 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clsqfit.arrays import Ints
-from clsqfit.data.body import Body
-from clsqfit.data.columns import Column, Reader, text_array
-from clsqfit.data.conventions import choose_readers
-from clsqfit.data.layout import Layout
-from clsqfit.data.records import Record
+from clsqfit.data.formats.conventions import choose_readers
+from clsqfit.data.structure.body import Body
+from clsqfit.data.structure.layout import Layout
+from clsqfit.data.structure.records import Record
 from clsqfit.data.table import Chunk, Table, column_title
+from clsqfit.data.values.columns import Column, Reader, text_array
 from clsqfit.errors import ClsqfitError
 
 _MOST_FAULTS = 1000  # past which the column itself is wrong

@@ -8,11 +8,11 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from pyarrow.parquet import ParquetFile
 
-from clsqfit.data.arrow import as_numpy
-from clsqfit.data.failures import reading
-from clsqfit.data.layout import no_rows
+from clsqfit.data.formats.arrow import as_numpy
+from clsqfit.data.formats.failures import reading
+from clsqfit.data.formats.typed import TypedTable
+from clsqfit.data.structure.layout import no_rows
 from clsqfit.data.table import ReadOptions
-from clsqfit.data.typed import TypedTable
 
 
 class ParquetTable(TypedTable):

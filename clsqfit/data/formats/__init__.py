@@ -1,0 +1,1 @@
+"""A `Table` for each kind of source: text, workbooks, Parquet and arrays."""

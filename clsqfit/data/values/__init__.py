@@ -1,0 +1,1 @@
+"""What cells stand for: numbers, dates or nothing."""
