@@ -2,7 +2,7 @@
 
 import math
 from itertools import islice
-from os.path import commonprefix
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
+from msgspec.structs import replace
 
 from clsqfit.report.plots import canvas
 from clsqfit.report.plots.canvas import BLUE, GREY, VERMILION, label, styled
@@ -76,9 +77,9 @@ def curves_figure(outcomes: Outcomes) -> Figure:
 def _names(shown: list[Outcome]) -> list[str]:
     """Whatever tells the fits apart."""
     fields = [f for f in ("file", "group", "y") if len({getattr(each, f) for each in shown}) > 1]
-    names = [", ".join(str(getattr(each, f)) for f in fields or ["file"]) for each in shown]
-    folder = commonprefix(names).rfind("/") + 1 if fields[:1] in ([], ["file"]) else 0
-    return [name[folder:] for name in names]
+    if len({Path(each.file).parent for each in shown}) == 1:
+        shown = [replace(each, file=Path(each.file).name) for each in shown]
+    return [", ".join(str(getattr(each, f))[-40:] for f in fields or ["file"]) for each in shown]
 
 
 @styled
