@@ -318,3 +318,11 @@ def test_a_cluster_spreads_a_search_and_survives_a_killed_worker(tmp_path, clust
     workers[0].kill()
     assert process.wait(90) == 0
     assert_all_fitted(read_table(tmp_path / "out/summary.csv"), 120)
+
+
+def test_groups_share_an_origin_despite_a_bad_cell(tmp_path):
+    days = np.arange(12)
+    y = [*days[:-1], "oops"]
+    path = write_table(tmp_path / "d.csv", g=days // 4, x=np.datetime64("2024-01-01") + days, y=y)
+    records = run_json("batch", path, "--by", "g", "-b", "1, x", status=2)
+    assert column(records, "origin") == ["2024-01-01", "2024-01-01", None]

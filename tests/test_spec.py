@@ -216,3 +216,9 @@ def test_times_that_pass_midnight_are_refused_unless_the_hours_count_on():
     assert "line 5: the times in x seem to pass midnight" in refusal(wrapped, basis="1, x")
     assert clsqfit.fit(wrapped, basis="1, x", date_format="%H:%M:%S").record.rows.used == 12
     assert_allclose(estimates(clsqfit.fit(elapsed, basis="1, x")), [20, 24])
+
+
+def test_real_dates_from_1970_are_not_taken_for_times_of_day():
+    days = np.tile(np.arange(6), 2)
+    fit = clsqfit.fit({"x": np.datetime64("1970-01-01") + days, "y": 1 + 2 * days}, basis="1, x")
+    assert_allclose(estimates(fit), [1, 2])

@@ -49,6 +49,8 @@ class Plan:
             for task in self._piped.get(file, unread):
                 job = self.jobs[task.response]
                 with suppress(ClsqfitError), job.open(_raised(task.source)) as table:
+                    if self.by and file not in self._piped:
+                        table.faults = []  # the groups without a bad cell still need the origin
                     selection = job.select(table)
                     if selection.dates(table):
                         date = selection.earliest(table, selection.read(table))

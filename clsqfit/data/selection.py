@@ -211,6 +211,8 @@ class _Collector:
 
 def _refuse_passing_midnight(rows: Rows, time: Node) -> None:
     """Times in order, but for falls of most of a day, are more likely a run of several days."""
+    if rows.extent(time)[1] >= 1:  # durations, or real dates that start in 1970
+        return
     steps = np.diff(rows.gather(lambda block: block.inputs[time]))
     falls = np.flatnonzero(steps < 0)
     if 0 < 2 * len(falls) < len(steps) and (steps[falls] < -0.5).all():

@@ -222,3 +222,9 @@ def test_an_index_is_a_column_when_asked_for():
 def test_refusals_in_memory(source, says):
     with pytest.raises(ClsqfitError, match=says):
         read(source, "x")
+
+
+def test_a_parquet_index_that_is_also_a_column_counts_once(tmp_path):
+    frame = pd.DataFrame({"x": [1, 3], "y": [2.5, 4.5]}, pd.RangeIndex(1, 5, 2, name="x"))
+    frame.to_parquet(path := tmp_path / "t.pq")
+    assert read(path, "x", "y").values == VALUES

@@ -20,20 +20,19 @@ class ParquetTable(TypedTable):
         with reading(origin, pa.ArrowException):
             self._file = ParquetFile(stream)
             schema = self._file.schema_arrow
-            self._stored, indices = (
-                schema.names,
-                (schema.pandas_metadata or {}).get("index_columns"),
-            )
+            self._stored = schema.names
+            indices = (schema.pandas_metadata or {}).get("index_columns", ())
         # pandas saves an evenly spaced index as a description, and not as a column.
-        self._ranges = [each for each in indices or () if isinstance(each, dict) and each["name"]]
+        ranges = (each for each in indices if isinstance(each, dict))
+        self._ranges = [each for each in ranges if each["name"] not in (None, *self._stored)]
         names = [*self._stored, *(str(each["name"]) for each in self._ranges)]
         if not (names and self._file.metadata.num_rows):
             raise no_rows([], origin)
         super().__init__(origin, names, options)
 
     def _batches(self, positions: Sequence[int], rows: int) -> Iterator[dict[int, NDArray[Any]]]:
-        # Columns are asked for by name, which will not do if a name is repeated.
         count, first = len(self._stored), 0
+        # Columns are asked for by name, which will not do if a name is repeated.
         by_name = len(set(self._stored)) == count
         names = [self._stored[at] for at in positions if at < count] if by_name else None
 
