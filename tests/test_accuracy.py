@@ -139,6 +139,6 @@ def test_double_double_arithmetic_has_thirty_digits(a, b, c):
 
 @given(st.lists(SIZES, min_size=1, max_size=50))
 def test_double_double_sums_survive_cancellation(values):
-    total = DoubleDouble(np.array(values)).sum()
+    total = DoubleDouble(np.array(values)) @ np.ones(len(values))
     error = Fraction(float(total.hi)) + Fraction(float(total.lo)) - sum(map(Fraction, values))
     assert abs(error) <= 1e-30 * sum(map(abs, values))

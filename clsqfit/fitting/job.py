@@ -75,17 +75,13 @@ class Job:
         return open_table(source, self.options, hints or self.hints)
 
     def fit(self, source: Any, spread: Any = None) -> Fitted:
-        return self.fit_rows(*self.read(source), spread)
-
-    def read(self, source: Any) -> tuple[Rows, Selection]:
         with self.open(source) as table:
             selection = self.select(table)
             has_dates = bool(selection.dates(table))
-            if self.spec.origin and not has_dates:
-                raise self.spec.origin.error(
-                    "there is an origin, but x is not a date", "Remove it."
-                )
-            return selection.rows(table, self.clock if has_dates else Clock()), selection
+            if (origin := self.spec.origin) and not has_dates:
+                raise origin.error("there is an origin, but x is not a date", "Remove it.")
+            rows = selection.rows(table, self.clock if has_dates else Clock())
+        return self._fit_rows(rows, selection, spread)
 
     def select(self, table: Table) -> Selection:
         if (header := (table.names, table.kinds)) not in self._selections:
@@ -94,7 +90,7 @@ class Job:
         return self._selections[header]
 
     @np.errstate(all="ignore")  # what is not finite is found and named, not warned of
-    def fit_rows(self, rows: Rows, selection: Selection, spread: Any = None) -> Fitted:
+    def _fit_rows(self, rows: Rows, selection: Selection, spread: Any) -> Fitted:
         if (key := (selection, rows.clock)) not in self._bound:
             _make_room(self._bound)
             self._bound[key] = list(self._bind(rows, selection.binding))

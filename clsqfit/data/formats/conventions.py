@@ -29,6 +29,8 @@ def choose_readers(
     dates = {at: _DateOrder(column) for at, column in columns.items() if shape.kinds[at] == "date"}
     numbers = {at: column for at, column in columns.items() if at not in dates}
     marks = _DecimalMarks(shape, numbers, decimal, delimiter, may_hold_commas)
+    for at, order in dates.items():
+        order.refuse_year_first(sample, at)
     rows, batch, seen = iter(all_rows), sample, 0
     while batch:
         marks.observe(batch)
@@ -111,7 +113,6 @@ class _DateOrder:
         self._orders: list[Order] = list(ORDERS)
         self._example = ""
         self._fits_format = False
-        self._is_first_batch = True
         self._doubt: tuple[str, int] | None = None
 
     @property
@@ -126,9 +127,6 @@ class _DateOrder:
 
     def observe(self, rows: Sequence[Record], at: int) -> None:
         vocabulary = self._column.vocabulary
-        if self._is_first_batch and not vocabulary.date_format:
-            self._refuse_year_first(rows, at)
-        self._is_first_batch = False
         for row in rows:
             cell = row.cell(at)
             if len(self._orders) == 1 and not vocabulary.date_format:
@@ -145,11 +143,11 @@ class _DateOrder:
                 if self._doubt is None and len(set(moments.values())) > 1:
                     self._doubt = cell, row.line
 
-    def _refuse_year_first(self, rows: Sequence[Record], at: int) -> None:
+    def refuse_year_first(self, rows: Sequence[Record], at: int) -> None:
         """24/01/08 has its year last, unless its last number moves as a day would."""
         matches = (re.match(r"(\d\d)[/.](\d\d)[/.](\d\d)\b", row.cell(at)) for row in rows)
         fields = [tuple(map(int, match.groups())) for match in matches if match]
-        if len(fields) < FEWEST_ROWS:
+        if len(fields) < FEWEST_ROWS or self._column.vocabulary.date_format:
             return
         first, middle, last = zip(*fields, strict=True)
         fits = first != middle and max(middle) <= 12 and min(last) >= 1 and max(last) <= 31

@@ -17,18 +17,8 @@ Role: TypeAlias = Literal["row", "labelled", "words", "comment", "blank"]
 VALUE_KINDS = ("number", "date")
 
 _SUMMARY_LABELS = frozenset(
-    {
-        "total",
-        "totals",
-        "subtotal",
-        "grand total",
-        "sum",
-        "mean",
-        "average",
-        "avg",
-        "median",
-        "count",
-    }
+    {"total", "totals", "subtotal", "grand total", "sum", "count"}
+    | {"mean", "average", "avg", "median"}
     | {"min", "max", "minimum", "maximum", "sd", "std", "stdev", "std dev", "standard deviation"}
 )
 
