@@ -1,14 +1,18 @@
 """The `clsqfit` command."""
 
+import atexit
 import gc
 import os
 import sys
+from contextlib import suppress
 
 from clsqfit import interrupts
 
 
 def main() -> None:
     interrupts.exit_at_once()
+    statuses: list[object] = []
+    atexit.register(_leave, statuses)  # It runs after whatever a library registers later.
     # OpenBLAS starts a thread for each core when numpy is imported, and those would compete with
     # our own. `threads.blas_for` turns them on for the few steps that gain from them.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
@@ -21,8 +25,18 @@ def main() -> None:
 
     try:
         run(sys.argv[1:])
-    finally:
-        gc.freeze()  # This spares the collection at exit, when all memory is given back anyway.
+    except SystemExit as stop:
+        statuses.append(stop.code)
+        raise
+
+
+def _leave(statuses: list[object]) -> None:
+    """End the process without taking the interpreter apart, which is 7% of a small fit's time."""
+    if statuses and isinstance(statuses[0], int):
+        with suppress(AttributeError, OSError, ValueError):  # Python reports such a stream itself.
+            sys.stdout.flush()
+            sys.stderr.flush()
+            os._exit(statuses[0])
 
 
 if __name__ == "__main__":

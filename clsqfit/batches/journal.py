@@ -55,7 +55,7 @@ class Journal(msgspec.Struct):
             data = digest_of(Path(task.source))
         elif isinstance(table := task.source, HeldTable):
             data = repr((table.names, table.notes, table.faults)).encode()
-            for lines, values, texts in table.held:
+            for lines, values, texts, _ in table.held:
                 data += b"".join(
                     sha256(column.tobytes()).digest() for column in (lines, *values.values())
                 )

@@ -20,7 +20,7 @@ from clsqfit.solver.diagonal import penalty_pull
 from clsqfit.solver.refine import Imbalance, Sensitivity, refine, sensitivity_of
 from clsqfit.solver.relations import Relations
 from clsqfit.solver.solve import multipliers
-from clsqfit.solver.triangle import column_norms
+from clsqfit.solver.triangle import row_norms
 from clsqfit.threads import ordered_map
 
 _TARGET = 1e-13  # the relative error that is good enough
@@ -50,10 +50,10 @@ def unit_errors(basis: Basis, factor: Floats) -> Floats:
     """The reported coefficients' standard errors at unit scale; exactly zero if one is pinned."""
     transform = basis.transform
     if not len(transform.mixed) and transform.point is None:
-        return np.asarray(transform.reported(column_norms(factor.T)))
-    errors = column_norms(transform.reported(factor).T)
+        return np.asarray(transform.reported(row_norms(factor)))
+    errors = row_norms(transform.reported(factor))
     if len(transform.mixed):
-        errors[errors <= _ROUNDING * transform.absolute().reported(column_norms(factor.T))] = 0
+        errors[errors <= _ROUNDING * transform.absolute().reported(row_norms(factor))] = 0
     return errors
 
 

@@ -26,7 +26,7 @@ from clsqfit.numerics.student import critical_value
 from clsqfit.result.residuals import Residuals
 from clsqfit.result.schema import Outlier, ScatterShape, defined
 from clsqfit.solver.failures import Unsolvable
-from clsqfit.solver.triangle import column_norms
+from clsqfit.solver.triangle import row_norms
 
 _LISTED = 100
 _FEW = 8  # Copying out more than one row in so many costs more than the leverages of them all.
@@ -160,7 +160,7 @@ class Diagnostics(NamedTuple):
         if unexplained is None:
             # Among many rows h is tiny. A bound on it clears nearly all of them, at less cost.
             highest = np.maximum(part.columns.max(axis=1), -part.columns.min(axis=1))
-            most = float(highest @ column_norms(self.covariance.factor.T)) ** 2
+            most = float(highest @ row_norms(self.covariance.factor)) ** 2
             least = math.sqrt(1 - most) * (min(shape.heights) if shape else 1) if most < 1 else 0
             if not len(near := np.flatnonzero(sizes > limit * least)):
                 return False
@@ -176,7 +176,7 @@ class Diagnostics(NamedTuple):
         """‖x·F‖ at any unweighted row x, for another F. It takes a pass."""
 
         def largest(part: Part) -> float:
-            return float((column_norms(factor.T @ part.columns) / part.sqrt_weights).max())
+            return float((row_norms(part.columns.T @ factor) / part.sqrt_weights).max())
 
         return max(self.estimate.setup.design.map(largest))
 

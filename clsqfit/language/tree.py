@@ -99,6 +99,8 @@ def fold(
     is_leaf: Callable[[Node], bool] | None = None,
 ) -> Value:
     """Combine each node with the values of its arguments, from the leaves up."""
+    if not root.args:  # A wide table has thousands of terms that are one name each.
+        return combine(root, [])
     values: dict[int, Value] = {}
     for node in walk(root, is_leaf):
         args = () if is_leaf and is_leaf(node) else node.args
@@ -123,7 +125,8 @@ def is_variable(node: Node) -> bool:
 
 def variables(roots: Iterable[Node]) -> list[Node]:
     """The distinct names and columns in the trees, in order of appearance."""
-    return list(dict.fromkeys(node for root in roots for node in walk(root) if is_variable(node)))
+    nodes = (node for root in roots for node in (walk(root) if root.args else [root]))
+    return list(dict.fromkeys(filter(is_variable, nodes)))
 
 
 def summands(tree: Node) -> Iterator[Node]:

@@ -14,6 +14,7 @@ from msgspec import Struct
 from clsqfit.arrays import Floats, Ints
 from clsqfit.language.arithmetic import checked, compiled, evaluate
 from clsqfit.language.calculus import corners, derivative, magnitude, minus, plus, times
+from clsqfit.language.notation import write
 from clsqfit.language.parser import parse
 from clsqfit.language.source import Source
 from clsqfit.language.tree import ONE, ZERO, Node, X, is_variable, number, rewrite, variables, walk
@@ -124,6 +125,8 @@ def _tree_of(text: str) -> Node:
     def as_input(node: Node) -> Node:
         return input_named(node.name) if node.op == "name" else node
 
+    if text.isidentifier() and write(input_named(text)) == text:  # A wide table has thousands.
+        return input_named(text)
     tree = parse(Source(text, "the basis"))
     return as_input(tree) if is_variable(tree) else rewrite(checked(tree), is_variable, as_input)
 

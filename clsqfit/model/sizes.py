@@ -25,14 +25,15 @@ _ROUNDING = 1e-12  # of a column's magnitude: anything smaller is what cancellat
 
 def column_sizes(basis: Basis, envelopes: tuple[tuple[float, float], ...]) -> tuple[Floats, Floats]:
     """Each column's typical size, and the most that `Basis.magnitudes` is likely to give for it."""
-    extents, inputs = dict(zip(basis.inputs, envelopes, strict=True)), {}
-    for position, (node, (low, high)) in enumerate(extents.items()):
-        shares = np.arange(position, position + _PROBES) * _GOLDEN % 1
-        inputs[node] = np.concatenate([[low, high], low + (high - low) * shares])
+    extents = dict(zip(basis.inputs, envelopes, strict=True))
+    ends = np.reshape(envelopes, (-1, 2))
+    shares = np.add.outer(np.arange(len(ends)), np.arange(_PROBES)) * _GOLDEN % 1
+    probes = np.hstack([ends, ends[:, :1] + np.diff(ends) * shares])
+    inputs = dict(zip(extents, probes, strict=True))
     values = _finite_sizes(basis.design(inputs, _PROBES + 2))
     magnitudes = basis.magnitudes(inputs, _PROBES + 2).max(axis=0)
-    largest = np.empty(basis.size)
-    for block in basis.blocks:
+    largest = values.max(axis=0)
+    for block in (block for block in basis.blocks if not block.is_bare):
         heights = np.sort(values[:, block.places].max(axis=1))
         size = heights[-1]
         if _PEAKED * heights[_PROBES // 2] <= size:

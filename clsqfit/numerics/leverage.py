@@ -9,17 +9,16 @@ import numpy as np
 
 from clsqfit.arrays import Floats
 from clsqfit.numerics.bands import bands_of
+from clsqfit.numerics.dual_factor import DualFactor
 from clsqfit.threads import blas_for
 
 _PANEL = 128  # columns of F that are taken together, without the zeros below them
-_VERY_WIDE = 1000  # columns of F, from which it pays to look for those that no row sees
-# Of the largest. The square of a smaller product is lost in rounding, even if a random mixture of
-# the rows should make it seem a hundred times smaller than it is.
-_UNSEEN = 1e-10
 
 
 def leverages(rows: Floats, factor: Floats) -> Floats:
-    """`rows` is n × p."""
+    """`rows` is n × p. They are rows of the fit that F belongs to."""
+    if isinstance(factor, DualFactor):
+        factor = factor.seen
     if bands := bands_of(rows):
         found = np.empty(len(rows))
         for members, columns, values in bands:
@@ -27,15 +26,10 @@ def leverages(rows: Floats, factor: Floats) -> Floats:
             reach = values @ np.transpose(np.linalg.qr(factor[columns].T, mode="r"))
             found[members] = np.einsum("ij,ij->i", reach, reach)
         return found
-    if factor.shape[1] >= _VERY_WIDE:
-        mixtures = np.random.RandomState(0).normal(size=(4, len(rows))) @ rows
-        sizes = np.abs(mixtures @ factor).max(axis=0)
-        is_seen = sizes > _UNSEEN * sizes.max()
-        factor = factor[:, : len(sizes) - is_seen[::-1].argmax()]
     if factor.shape[1] < 2 * _PANEL:
         return _squared_lengths(rows, factor)
     found = np.zeros(len(rows))
-    with blas_for(len(factor)):
+    with blas_for(factor.shape[1]):
         for first in range(0, factor.shape[1], _PANEL):
             panel = factor[:, first : first + _PANEL]
             used = len(panel) - panel[::-1].any(axis=1).argmax()

@@ -46,4 +46,4 @@ class NumberedTable(Table):
                 if at in texts:
                     numbers, codes = np.unique(ordinals[name], return_inverse=True)
                     chunk.texts[at] = numbers.astype(str).astype(object)[codes]
-            yield chunk
+            yield chunk._replace(matrix=None)

@@ -6,9 +6,10 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property, lru_cache
 from typing import Any, Literal, NamedTuple, TypeAlias
 
+import numpy as np
 from numpy.typing import NDArray
 
-from clsqfit.arrays import Bools, Ints
+from clsqfit.arrays import Bools, Floats, Ints
 from clsqfit.errors import ClsqfitError, Place, listing
 
 # An ordinal is `row` or `block`: a column that the source does not hold, placed after its own.
@@ -41,12 +42,31 @@ class Chunk(NamedTuple):
     values: dict[int, NDArray[Any]]
     # Objects: each cell's text without its quotes and outer spaces, "" for an empty cell.
     texts: dict[int, NDArray[Any]]
+    # The array of which the `values` are the rows, if they were parsed into one. A step on a wide
+    # table then takes one call, and not one for each column.
+    matrix: Floats | None = None
+
+    def numbers(self, positions: list[int]) -> Floats:
+        """These columns of numbers, as the rows of one array."""
+        if self.matrix is not None and list(self.values) == positions:
+            return self.matrix
+        shape = len(positions), len(self.lines)
+        return np.array([self.values[at] for at in positions]).reshape(shape)
+
+    def lacking(self, positions: list[int]) -> Bools:
+        """The rows that lack a value in any of these columns."""
+        if self.matrix is not None:
+            return np.asarray(np.isnan(self.numbers(positions)).any(axis=0))
+        found = np.zeros(len(self.lines), bool)
+        for at in positions:
+            found |= np.isnan(self.values[at])
+        return found
 
     def only(self, keep: Bools) -> "Chunk":
         """The rows for which `keep` is true."""
         if keep.all():
             return self
-        values, texts = ({at: each[keep] for at, each in part.items()} for part in self[1:])
+        values, texts = ({at: each[keep] for at, each in part.items()} for part in self[1:3])
         return Chunk(self.lines[keep], values, texts)
 
 

@@ -20,7 +20,7 @@ from clsqfit.model.block import Inputs
 from clsqfit.numerics.student import critical_value
 from clsqfit.result.region import Region
 from clsqfit.result.schema import Input, Noise, ScatterShape
-from clsqfit.solver.triangle import column_norms
+from clsqfit.solver.triangle import column_norms, row_norms
 from clsqfit.threads import ordered_map
 
 _PART_CELLS = 2**18
@@ -192,7 +192,7 @@ class Curve(Struct, frozen=True):
         return critical_value(self.dof, 1 - self.level)
 
     def _unit_errors(self, rows: Floats) -> Floats:
-        return column_norms(self.factor.T @ rows.T)
+        return row_norms(rows @ self.factor)
 
     def _rows(self, inputs: Inputs, order: int) -> Floats:
         return self.basis.design(inputs, _length(inputs), order)

@@ -4,8 +4,8 @@ A value is taken for one if it is a customary mark, is the least or the greatest
 lies far from the rest. Clean rows cost a minimum, a maximum and a thin sample of each chunk.
 """
 
-import re
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Collection, Iterator
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,38 +25,59 @@ _SAMPLE_ROWS = 256
 
 
 class FillFinder:
-    """Watches the values of one column, a chunk at a time."""
+    """Watches some columns, a chunk at a time. Each column is a row of the arrays it is given."""
 
     def __init__(self) -> None:
-        self._marks: dict[float, int] = {}  # each with its first line
-        self._others: list[Floats] = []
+        self._samples: list[Floats] = []  # with NaN for a column that had a mark in that chunk
+        self._marks: defaultdict[int, dict[float, int]] = defaultdict(dict)  # with first lines
+        self._others: defaultdict[int, list[Floats]] = defaultdict(list)  # from those chunks
 
-    def add(self, values: Floats, lines: Ints) -> None:
+    def add(self, columns: Floats, lines: Ints) -> None:
+        if columns.size:
+            self._samples.append(sample := _sample(columns))
+            for column, (low, high) in enumerate(sample[:, -2:].tolist()):
+                if _is_mark(low) or _is_mark(high):
+                    sample[column] = np.nan
+                    self._take_marks(column, columns[column], lines)
+
+    def _take_marks(self, column: int, values: Floats, lines: Ints) -> None:
         while len(values):
-            ends = float(values.min()), float(values.max())
-            mark = next(filter(_is_mark, ends), None)
+            sample = _sample(values)
+            mark = next(filter(_is_mark, sample[-2:].tolist()), None)
             if mark is None:
-                self._others += [values[:: 1 + len(values) // _SAMPLE_ROWS].copy(), np.array(ends)]
+                self._others[column].append(sample)
                 return
             marked = values == mark
-            self._marks.setdefault(mark, int(lines[marked.argmax()]))
+            self._marks[column].setdefault(mark, int(lines[marked.argmax()]))
             values, lines = values[~marked], lines[~marked]
 
     @property
-    def is_constant(self) -> bool:
-        return not self._others and len(self._marks) == 1
+    def marked(self) -> Collection[int]:
+        """The columns that end in a customary mark somewhere."""
+        return self._marks.keys()
 
-    def fills(self) -> Iterator[tuple[float, int]]:
+    def is_constant(self, column: int) -> bool:
+        return not len(self._rest(column)) and len(self._marks[column]) == 1
+
+    def fills(self, column: int) -> Iterator[tuple[float, int]]:
         """Each fill value and its first line."""
-        if not self._marks:
-            return
-        rest = np.unique(np.concatenate([np.empty(0), *self._others]))
+        rest, marks = self._rest(column), self._marks.get(column, {})
         # From the inside out, so that a mark which proves to be data counts among the rest.
-        for mark in sorted(self._marks, key=abs):
+        for mark in sorted(marks, key=abs):
             if _is_far(mark, rest if mark < rest[:1].sum() else rest[::-1]):
-                yield mark, self._marks[mark]
+                yield mark, marks[mark]
             else:
                 rest = np.union1d(rest, mark)
+
+    def _rest(self, column: int) -> Floats:
+        values = np.concatenate([*(each[column] for each in self._samples), *self._others[column]])
+        return np.unique(values[~np.isnan(values)])
+
+
+def _sample(values: Floats) -> Floats:
+    """Along the last axis: some of the values, then the least and the greatest."""
+    ends = values.min(axis=-1, keepdims=True), values.max(axis=-1, keepdims=True)
+    return np.concatenate([values[..., :: 1 + values.shape[-1] // _SAMPLE_ROWS], *ends], axis=-1)
 
 
 def ends_of_the_calendar(dates: NDArray[np.datetime64]) -> Bools:
@@ -80,7 +101,7 @@ def _is_mark(value: float) -> bool:
         return False
     # Seven digits find a mark that has passed through single precision.
     text = f"{value:.7g}" if abs(value) < 1e7 else f"{value:.12g}"
-    return value in _MARKS or re.fullmatch(r"-?9+\.?9*", text) is not None
+    return value in _MARKS or not text.strip("-9.")
 
 
 def _is_far(mark: float, rest: Floats) -> bool:

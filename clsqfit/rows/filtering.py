@@ -39,7 +39,7 @@ class AllFiltered(ClsqfitError):
 class Sifted(NamedTuple):
     """An entry for every row of a chunk. One that is neither kept nor skipped is filtered."""
 
-    outputs: list[Floats]
+    outputs: Floats  # a row for each
     keep: Bools
     skip: Bools
 
@@ -58,6 +58,7 @@ class RowReader:
         self.numbers = {node: binding.positions[node] for node in used if node.op == "column"}
         self.words = {node: binding.positions[node] for node in used if node.op == "name"}
         self.value_positions = sorted(self.numbers.values())
+        self._output_positions = list(map(self.numbers.get, self.outputs))
         # A row needs a label in each of these columns.
         self.labels = [binding.positions[node] for node in binding.indicators]
         self.labels += [] if binding.group is None else [binding.group]
@@ -77,7 +78,7 @@ class RowReader:
         """The origin that these rows call for: their earliest moment that has all its values."""
         origins = []
         for chunk in chunks:
-            complete = ~self.incomplete(chunk, self.numbers)
+            complete = ~chunk.lacking(self.value_positions)
             if complete.any():
                 origins.append(earliest_origin(self.trees, temporal(self.columns(chunk, complete))))
         return min(origins, default=None)
@@ -118,14 +119,20 @@ class RowReader:
     def watch(self, table: Table, clock: Clock) -> Watch:
         seeks_fills = NO_FILLS not in table.markers
         return Watch(
-            self.binding.inputs, self.outputs, self.trees, clock, table.location, seeks_fills
+            self.numbers,
+            self.binding.inputs,
+            self.outputs,
+            self.trees,
+            clock,
+            table.location,
+            seeks_fills,
         )
 
     def sifted(self, chunk: Chunk, clock: Clock) -> Sifted:
         """The values of the `outputs`, and what becomes of each row."""
         binding = self.binding
         values = {node: clock.days(chunk.values[i]) for node, i in self.numbers.items()}
-        skip = self.incomplete(chunk, self.numbers)
+        skip = chunk.lacking(self.value_positions)
         for position in self.labels:
             skip = skip | (chunk.texts[position] == "")
         for node, indicator in binding.indicators.items():
@@ -135,27 +142,23 @@ class RowReader:
             words = {node: chunk.texts[i] for node, i in self.words.items()}
             passes = np.abs(evaluate(clock.dated(binding.where), values | words)) > 0
             # A row that `where` could judge and rejects is filtered, whatever else it lacks.
-            refused = ~passes & ~self.incomplete(chunk, self.tested)
+            tested = [self.numbers[node] for node in self.tested if node in self.numbers]
+            refused = ~passes & ~chunk.lacking(tested)
             skip, keep = skip & ~refused, keep & passes
 
         def output(tree: Node) -> Floats:
             column = values[tree] if tree.op == "column" else evaluate(clock.dated(tree), values)
             return column if np.ndim(column) else np.full(len(chunk.lines), column)
 
-        outputs = list(map(output, self.outputs))
+        outputs = chunk.matrix
+        if outputs is None or list(chunk.values) != self._output_positions:
+            outputs = np.array(list(map(output, self.outputs)), float)
         if binding.weighting and not binding.is_sigma:
             weightless = keep & (outputs[-1] == 0)
             if counts := binding.noise.counts:  # Successes in no trials are a mistake.
                 weightless &= output(counts) == 0
             skip, keep = skip | weightless, keep & ~weightless
         return Sifted(outputs, keep, skip)
-
-    def incomplete(self, chunk: Chunk, nodes: Iterable[Node]) -> Bools:
-        """The rows that lack a value in any of these columns."""
-        lacking = np.zeros(len(chunk.lines), bool)
-        for position in (self.numbers[node] for node in nodes if node in self.numbers):
-            lacking |= np.isnan(chunk.values[position])
-        return lacking
 
 
 class _Collector:
@@ -170,7 +173,8 @@ class _Collector:
         self.outputs, self.where = reader.outputs, self.binding.where
         self.block_rows = min(BLOCK_ROWS, max(1024, _BLOCK_CELLS // len(self.outputs)))
         self.blocks: Store[RowBlock] = Store()
-        self.waiting: list[list[Any]] = []  # parts of [lines, *outputs, groups if any]
+        # Each of these holds [lines, outputs, groups if any], whose last axis runs over the rows.
+        self.waiting: list[list[Any]] = []
         self.samples: list[list[Any]] = []
         self.ends: list[Floats] = []
         self.labels: dict[str, int] = {}
@@ -183,11 +187,10 @@ class _Collector:
     def add(self, chunk: Chunk) -> None:
         reader, binding = self.reader, self.binding
         outputs, keep, skip = reader.sifted(chunk, self.clock)
-        columns: list[Any] = [chunk.lines, *outputs]
+        columns: list[Any] = [chunk.lines, outputs]
         if self.clock.origin is not None:
             self.moments = temporal(reader.columns(chunk, slice(0)))
-        kept = slice(None) if keep.all() else keep
-        self.watch.add(reader.columns(chunk, kept), chunk.lines[kept])
+        self.watch.add(chunk.only(keep))
         if not keep.all():
             lines = chunk.lines[skip]
             self.skipped += len(lines)
@@ -196,20 +199,20 @@ class _Collector:
             if len(out := np.flatnonzero(~keep & ~skip)):
                 out, trees = out[:: 1 + len(out) // _LEFT_OUT_ROWS], [*reader.inputs, binding.y]
                 self.left_out.append({t: c[out] for t, c in zip(trees, outputs, strict=False)})
-            columns = [column[keep] for column in columns]
+            columns = [column.compress(keep, axis=-1) for column in columns]
         try:
-            self._validate(columns[0], columns[1:])
+            self._validate(*columns)
         except ClsqfitError:
             self.watch.finish()  # a fill value is the likelier cause, as in log(-999)
             raise
         if binding.group is not None:
             columns.append(label_codes(chunk.texts[binding.group][keep], self.labels))
-        self.waiting.append(columns)
+        self.waiting += [columns] if len(columns[0]) else []
         self.kept += len(columns[0])
         while self.kept - self.count >= self.block_rows:
             self._flush()
 
-    def _validate(self, lines: Ints, columns: list[Floats]) -> None:
+    def _validate(self, lines: Ints, columns: Floats) -> None:
         remedy = "Correct the cell, or leave such rows out with --where."
         if fault := self.binding.noise.fault(dict(zip(self.outputs, columns, strict=True))):
             raise ClsqfitError(
@@ -230,17 +233,19 @@ class _Collector:
         while self.waiting and room:
             head = self.waiting.pop(0)
             if len(head[0]) > room:
-                self.waiting.insert(0, [column[room:] for column in head])
-            parts.append([column[:room] for column in head])
+                self.waiting.insert(0, [column[..., room:] for column in head])
+            parts.append([column[..., :room] for column in head])
             room -= len(parts[-1][0])
-        columns = [np.concatenate(pieces) for pieces in zip(*parts, strict=True)]
-        lines, inputs = columns[0], columns[1 : 2 + len(self.reader.inputs)]
-        self.samples.append(_thinned(columns))
-        self.ends.append(np.array([(column.min(), column.max()) for column in inputs]))
-        is_run = lines[-1] - lines[0] == len(lines) - 1
-        block = self._block(range(lines[0], lines[-1] + 1) if is_run else lines, columns[1:])
-        self.blocks.append(block, 8 * len(lines) * (len(columns) - is_run))
-        self.count += len(lines)
+        lines, *rest = zip(*parts, strict=True)
+        matrix, *groups = (np.concatenate(pieces, axis=-1) for pieces in rest)
+        width, count = matrix.shape
+        self.ends.append(np.array([matrix.min(axis=1), matrix.max(axis=1)]))
+        run = range(lines[0][0], lines[-1][-1] + 1)
+        numbers = run if len(run) == count else np.concatenate(lines)
+        self.samples.append(_thinned(numbers, matrix, *groups))
+        size = 8 * count * (width + len(groups) + (numbers is not run))
+        self.blocks.append(self._block(numbers, [*matrix, *groups]), size)
+        self.count += count
 
     def _block(self, lines: Ints | range, columns: list[Any]) -> RowBlock:
         inputs = dict(zip(self.reader.inputs, columns, strict=False))
@@ -258,19 +263,16 @@ class _Collector:
             )
         if self.kept > self.count:
             self._flush()
-        sample = _thinned([np.concatenate(pieces) for pieces in zip(*self.samples, strict=True)])
-        extents = {
-            node: (
-                float(min(ends[i, 0] for ends in self.ends)),
-                float(max(ends[i, 1] for ends in self.ends)),
-            )
-            for i, node in enumerate([*self.reader.inputs, self.binding.y])
-        }
+        joined = (np.concatenate(pieces, axis=-1) for pieces in zip(*self.samples, strict=True))
+        lines, sample, *groups = _thinned(*joined)
+        lows, highs = np.min(self.ends, axis=(0, 1)), np.max(self.ends, axis=(0, 1))
+        ends = zip(lows.tolist(), highs.tolist(), strict=True)
+        extents = dict(zip([*self.reader.inputs, self.binding.y], ends, strict=False))
         return Rows(
             self.location,
             self.blocks,
             self.count,
-            self._block(sample[0], sample[1:]),
+            self._block(lines, [*sample, *groups]),
             extents,
             list(self.labels),
             clock,
@@ -293,11 +295,12 @@ def label_codes(texts: NDArray[Any], known: dict[str, int]) -> Ints:
     return np.repeat(codes, np.diff(starts, append=len(texts)))
 
 
-def _thinned(columns: list[Any]) -> list[Any]:
-    count = len(columns[0])
-    if count <= _SAMPLE_ROWS:
-        return columns
-    # Evenly spaced picks could all meet the same phase of periodic data. Steps of the golden
-    # ratio cannot.
-    picks = (np.arange(_SAMPLE_ROWS) * 0.6180339887498949 % 1 * count).astype(np.intp)
-    return [column[picks] for column in columns]
+def _thinned(lines: Ints | range, *arrays: Any) -> list[Any]:
+    """A few of the lines, and the same places along the last axis of each array."""
+    picks = np.arange(min(len(lines), _SAMPLE_ROWS))
+    if len(lines) > _SAMPLE_ROWS:
+        # Evenly spaced picks could all meet the same phase of periodic data. Steps of the golden
+        # ratio cannot.
+        picks = (picks * 0.6180339887498949 % 1 * len(lines)).astype(np.intp)
+    numbers = picks + lines[0] if isinstance(lines, range) else lines[picks]
+    return [numbers, *(each.take(picks, axis=-1) for each in arrays)]

@@ -10,7 +10,7 @@ from clsqfit.errors import ClsqfitError
 
 Item = TypeVar("Item")
 
-MEMORY_BYTES = 64 * 2**20
+MEMORY_BYTES = 192 * 2**20
 
 
 class Store(Generic[Item]):

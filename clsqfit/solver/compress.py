@@ -14,6 +14,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from clsqfit.arrays import Floats
+from clsqfit.numerics.dual_factor import dual_factor
 from clsqfit.solver.diagonal import Diagonal
 from clsqfit.solver.failures import Undetermined
 from clsqfit.solver.linear import solve_on
@@ -102,26 +103,10 @@ def solve_compressed(problem: Problem) -> tuple[Floats, Floats] | None:
     # What the rows do not see keeps the variance that the penalty alone gives it.
     assert isinstance(problem.penalty, Diagonal)
     deviations = (problem.penalty.weights != 0) / units / math.sqrt(problem.strength)
-    factor = np.empty((len(units), len(units)))
-    factor[:, : len(v)] = lift @ seen
-    _write_complement(span, deviations, factor[:, len(v) :])
+    factor = dual_factor(lift @ seen, span, deviations)
     # One step of refinement on the whole problem restores what the span left out.
     z = lift @ v
     return z - factor @ (problem.gradient(z, problem.data.target) @ factor), factor
-
-
-def _write_complement(span: Floats, scales: Floats, out: Floats) -> None:
-    """Orthonormal columns that are orthogonal to the span, with each row then scaled.
-
-    They are the last columns of the one reflection that takes the first k axes onto the span. If
-    its first k rows are U·diag(σ)·Vᵀ, that is I − M·diag(1 / (1 + σ))·Mᵀ for M = span·V + [U; 0].
-    """
-    size, count = span.shape
-    left, values, right = np.linalg.svd(span[:count])
-    mirrors = span @ right.T
-    mirrors[:count] += left
-    np.matmul(mirrors * -scales[:, None] / (1 + values), mirrors[count:].T, out=out)
-    out[np.arange(count, size), np.arange(size - count)] += scales[count:]
 
 
 def _row_space(matrix: Floats, units: Floats, floor: float, share: float) -> Floats | None:

@@ -15,7 +15,7 @@ from clsqfit.arrays import EPS, Floats
 from clsqfit.numerics.doubledouble import DoubleDouble
 from clsqfit.solver.diagonal import penalty_norms
 from clsqfit.solver.problem import Problem, Solution
-from clsqfit.solver.triangle import column_norms
+from clsqfit.solver.triangle import row_norms
 
 _MOST_STEPS = 10  # two are usual; ten suffice even if each gains under two digits
 
@@ -56,7 +56,7 @@ def sensitivity_of(problem: Problem, solution: Solution, sse: float) -> Sensitiv
         norms = np.hypot(norms, math.sqrt(problem.strength) * penalty_norms(problem.penalty))
         shrinkage = math.sqrt(problem.strength) * np.linalg.norm(problem.penalty @ solution.z)
         residual = math.hypot(residual, shrinkage)
-    leverage = norms * column_norms(solution.factor.T)
+    leverage = norms * row_norms(solution.factor)
     return Sensitivity(norms * np.abs(solution.z), leverage, residual)
 
 
@@ -79,7 +79,7 @@ def refine(
         # First restore the equalities, then make the best move that keeps them.
         restoring = solution.null_space.inverse @ left.violation
         resistance = problem.gradient(restoring, 0.0)
-        scaled = factor.T @ (left.force - resistance)
+        scaled = (left.force - resistance) @ factor
         step = restoring + factor @ scaled
         size = float(np.linalg.norm(problem.data.design @ restoring) + np.linalg.norm(scaled))
         if not size < last_size:  # only rounding is left, or the steps diverge

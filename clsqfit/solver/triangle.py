@@ -12,6 +12,7 @@ import numpy as np
 
 from clsqfit.arrays import Bools, Floats
 from clsqfit.numerics.bands import Band, bands_of
+from clsqfit.numerics.dual_factor import DualFactor
 from clsqfit.solver.gram import gram_factor
 
 # These sizes choose between ways to the same result, and bear only on speed.
@@ -203,6 +204,11 @@ def merge(parts: Iterable[Triangle]) -> Triangle:
     for part in parts:
         accumulator.add(part)
     return accumulator.total()
+
+
+def row_norms(factor: Floats) -> Floats:
+    """Of a covariance's factor, these are the standard errors."""
+    return factor.row_norms if isinstance(factor, DualFactor) else column_norms(factor.T)
 
 
 def column_norms(matrix: Floats) -> Floats:

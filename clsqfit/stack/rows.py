@@ -114,7 +114,7 @@ def stacked(
         tallies[member].skipped_lines.extend(chunk.lines[own][skip[own]][:LISTED_LINES].tolist())
 
     is_clean = counts > 0
-    is_valid = np.isfinite(sum(outputs, 0 * outputs[0]))
+    is_valid = np.isfinite(outputs).all(axis=0)
     is_valid &= outputs[-1] > 0 if reader.binding.weighting else True
     is_clean[owners[keep & ~is_valid]] = False
     for member in np.flatnonzero(is_clean & _needs_watching(chunk, keep, firsts)).tolist():
@@ -152,9 +152,9 @@ def _needs_watching(chunk: Chunk, keep: Bools, firsts: Ints) -> Bools:
 
 
 def _passes_watch(table: HeldTable, keep: Bools, reader: RowReader, clock: Clock) -> bool:
-    watch, chunk = reader.watch(table, clock), table.held[0]
+    watch = reader.watch(table, clock)
     try:
-        watch.add(reader.columns(chunk, keep), chunk.lines[keep])
+        watch.add(table.held[0].only(keep))
         watch.finish()
     except ClsqfitError:
         return False
@@ -165,7 +165,7 @@ def _stack(
     members: Ints,
     counts: Ints,
     rows: Ints,
-    outputs: list[Floats],
+    outputs: Floats,
     reader: RowReader,
     x: Node | None,
 ) -> Stack:

@@ -17,8 +17,8 @@ RANDOM = np.random.default_rng(0)
 def fills(values, chunks=1):
     finder = FillFinder()
     for rows in np.array_split(np.arange(len(values)), chunks):
-        finder.add(np.array(values, float)[rows], rows + 1)
-    return dict(finder.fills())
+        finder.add(np.array([values], float)[:, rows], rows + 1)
+    return dict(finder.fills(0))
 
 
 @pytest.mark.parametrize("chunks", [1, 3])

@@ -7,7 +7,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from pyarrow import csv
 
-from clsqfit.arrays import Ints
+from clsqfit.arrays import Floats, Ints
 from clsqfit.reading.formats.regular import ParseRequest
 from clsqfit.reading.table import Chunk
 from clsqfit.reading.values.cells import MISSING_SPELLINGS
@@ -35,6 +35,8 @@ class ArrowParser:
             for at, reader in readers.items()
             if (native := self._native_type(reader, sample[at])) is not None
         }
+        self._numbers = [at for at in self._types if isinstance(readers[at], NumberReader)]
+        self._are_plain = len(self._numbers) == len(readers) and all(r.is_plain for r in numbers)
         # Labels that recur are made into Python strings once each.
         self._labels = {
             at: pa.dictionary(pa.int32(), pa.string())
@@ -68,20 +70,24 @@ class ArrowParser:
             at: (again if at in both else table)[str(at)].to_pylist()
             for at in (wanted - native.keys() - self._labels.keys()) | both
         }
+        texts = {
+            at: _labels(table[str(at)].chunk(0)) if at in self._labels else text_array(cells[at])
+            for at in request.texts
+        }
+        matrix = _matrix(table, self._numbers if native else [])
+        numbers = dict(zip(self._numbers, matrix, strict=False))
+        if native and self._are_plain and not np.isinf(matrix).any():
+            return Chunk(lines, numbers, texts, matrix)
         values = {}
         for at, reader in request.readers.items():
             if at not in native:
                 values[at] = reader.read(cells[at], lines)
             elif isinstance(reader, NumberReader):
-                values[at] = reader.screened(as_numpy(table[str(at)].chunk(0)), lines)
+                values[at] = reader.screened(numbers[at], lines)
             else:
                 values[at] = as_numpy(table[str(at)].chunk(0))
                 if (values[at] < _FIRST_DATE).any():
                     return None
-        texts = {
-            at: _labels(table[str(at)].chunk(0)) if at in self._labels else text_array(cells[at])
-            for at in request.texts
-        }
         return Chunk(lines, values, texts)
 
     def _native_type(self, reader: Reader, sample: list[str]) -> Any:
@@ -125,6 +131,14 @@ class ArrowParser:
         if table.num_rows != rows or not all(_is_empty(table[str(at)].chunk(0)) for at in beyond):
             return None
         return table
+
+
+def _matrix(table: Any, positions: list[int]) -> Floats:
+    """These columns of doubles as rows, with NaN for a missing cell."""
+    if not positions:
+        return np.empty((0, table.num_rows))
+    (batch,) = table.select(list(map(str, positions))).to_batches()
+    return np.asarray(batch.to_tensor(null_to_nan=True, row_major=False).to_numpy().T)
 
 
 def _labels(array: Any) -> NDArray[Any]:

@@ -10,6 +10,7 @@ from clsqfit.errors import ClsqfitError, Place
 from clsqfit.limits import LINE_BYTES
 
 BLOCK_BYTES = 2**20
+_COUNTED_BYTES = 2**20  # at a time, so that the comparison's result needs no fresh memory
 
 LF, CR = b"\n\r"
 _CONTROLS = bytes([*range(9), *range(14, 26), *range(28, 32)])
@@ -46,7 +47,9 @@ class TextBlock(NamedTuple):
 
 def numbered(first_line: int, data: bytes) -> TextBlock:
     # numpy counts ten times as fast as bytes.count, and lets other threads run meanwhile.
-    return TextBlock(first_line, int(np.count_nonzero(np.frombuffer(data, np.uint8) == LF)), data)
+    codes, starts = np.frombuffer(data, np.uint8), range(0, len(data), _COUNTED_BYTES)
+    count = sum(np.count_nonzero(codes[at : at + _COUNTED_BYTES] == LF) for at in starts)
+    return TextBlock(first_line, int(count), data)
 
 
 class BlockReader:

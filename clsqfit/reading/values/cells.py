@@ -83,7 +83,7 @@ class Vocabulary:
         self.comments = options.comments
         self.flags = options.strip
         # Finding a table asks about each of its first cells several times.
-        self.kind = lru_cache(maxsize=1024)(self._kind)
+        self.kind = lru_cache(maxsize=2**15)(self._kind)
 
     def unflagged(self, cell: str) -> str:
         return cell.rstrip(self.flags + " ") if self.flags else cell

@@ -46,6 +46,11 @@ class NumberReader:
         self._whole = whole
         self._has_thousands = False
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether `screened` would pass any finite numbers as they are."""
+        return not (self._whole or self.column.vocabulary.marker_numbers)
+
     def notes(self) -> list[str]:
         notes = ["decimal comma"] if self.mark == "," else []
         if self.unit:
