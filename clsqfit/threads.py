@@ -4,6 +4,7 @@ Results come back in the order of the items, so a sum over them has the same bit
 threads. BLAS is held to one thread meanwhile, and work inside a thread is not spread again.
 """
 
+import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -27,6 +28,8 @@ _worker = threading.local()
 @cache
 def core_count() -> int:
     """The cores that this process may use, given its affinity and its container's CPU quota."""
+    if hasattr(os, "sched_getaffinity") and (count := len(os.sched_getaffinity(0))) <= 2:
+        return count  # A quota could spare one thread at most, which is not worth the import.
     from loky import cpu_count  # A small fit never asks.
 
     return int(cpu_count())
@@ -78,8 +81,7 @@ def ordered_map(function: Callable[[Item], Answer], items: Iterable[Item]) -> It
     head = list(islice(items, 2))
     count = thread_count() if len(head) > 1 else 1
     items = chain(iter(head), items)
-    if len(head) > 1:
-        _keep_freed_memory()
+    _keep_freed_memory()
     del head  # Otherwise the first two items, which may be large, would be held to the end.
     return map(function, items) if count == 1 else _threaded_map(function, items, count)
 

@@ -18,6 +18,8 @@ from clsqfit.progress import tracked
 from clsqfit.result.outcome import Outcomes, Series
 from clsqfit.stack import may_stack
 
+_MANY_FILES = 1000  # So many need not prove slow before workers are started.
+
 
 def run_batch(
     plan: Plan, journal: Journal | None, jobs: int | None, scheduler: str | None
@@ -49,6 +51,8 @@ def run_batch(
     work = items()
     if not plan.each and all(map(may_stack, plan.jobs)):
         work = bundled(work, worker, len(plan.files))
+    if len(plan.files) >= _MANY_FILES:
+        jobs = jobs or threads.core_count()
     with threads.limited_to(jobs), closing(outcomes(work, worker, jobs, pool)) as results:
         for outcome in tracked(results, "Batch", plan.count):
             if isinstance(outcome, Series):  # A batch that has a journal makes none.

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from clsqfit.arrays import EPS, Floats
-from clsqfit.estimators.base import Estimate
+from clsqfit.estimators.base import Estimate, Setup
 from clsqfit.model.basis import Basis
 from clsqfit.numerics.doubledouble import DoubleDouble
 from clsqfit.numerics.sliced import Sliced
@@ -32,9 +32,13 @@ _ROUNDING = 64 * EPS  # of a sum's terms: what is left when they should cancel e
 # gain 2²⁸. The margin covers outlying rows, and roots of weights that differ by up to _EVEN.
 _MILD = 1e5
 _EVEN = 10
+# The columns' own rounding differs from row to row, and so averages out over many distinct rows. A
+# fit that misses the target by less than this factor can then keep its columns in plain doubles.
+_SLIGHT = 100
+_MANY_ROWS = _SLIGHT**2
 # These two bear only on speed.
 _SMALL_CELLS = 2**14
-_PART_CELLS = 2**18
+_PART_CELLS = 2**19
 
 
 class Coefficients(NamedTuple):
@@ -78,11 +82,14 @@ def refined(estimate: Estimate, errors: Floats) -> Coefficients:
         doubt = share * basis.transform.absolute().reported(np.abs(step))
         return bool((doubt <= _TARGET * sizes / 1000).all())
 
+    def is_within(factor: float) -> bool:
+        slack = factor * sizes, errors, factor**2 * found.sse
+        return not needs_refining(basis, sensitivity, z, *slack)
+
     condition = float(np.linalg.norm(sensitivity.leverage))
-    is_mild = setup.data.rows * basis.size > _SMALL_CELLS and not needs_refining(
-        basis, sensitivity, z, _MILD * sizes, errors, _MILD**2 * found.sse
-    )
-    imbalance = _Conditions(estimate, is_mild).imbalance
+    is_mild = setup.data.rows * basis.size > _SMALL_CELLS and is_within(_MILD)
+    is_slight = is_mild and _has_distinct_rows(setup) and is_within(_SLIGHT)
+    imbalance = _Conditions(estimate, is_mild, is_slight).imbalance
     better, sse, forces = refine(problem, estimate.solution, imbalance, is_enough, condition)
     reported = basis.precise_transform.reported(better).rounded()
     reported[settled] = found.reported[settled]
@@ -112,6 +119,13 @@ def needs_refining(
     return wrong.any(axis=0)
 
 
+def _has_distinct_rows(setup: Setup) -> bool:
+    """Whether there are many, and no input that is computed with repeats in their sample."""
+    rows, inputs = setup.design.rows, setup.model.basis.computed_inputs
+    samples = (np.sort(rows.sample.inputs[node]) for node in inputs)
+    return rows.count >= _MANY_ROWS and all(np.diff(each).all() for each in samples)
+
+
 def _snap(reported: Floats, estimate: Estimate, pinned: np.ndarray) -> list[int]:
     """Make a coefficient that y(0) = 5 pins exactly 5, and not 5.000000000000001.
 
@@ -133,8 +147,8 @@ def _snap(reported: Floats, estimate: Estimate, pinned: np.ndarray) -> list[int]
 class _Conditions:
     """The optimality conditions of one fit, evaluated in double-double arithmetic."""
 
-    def __init__(self, estimate: Estimate, is_mild: bool) -> None:
-        self.is_mild = is_mild
+    def __init__(self, estimate: Estimate, is_mild: bool, is_slight: bool) -> None:
+        self.is_mild, self.is_slight = is_mild, is_slight
         self.design, self.model = estimate.setup.design, estimate.setup.model
         self.problem, self.solution = estimate.problem, estimate.solution
         parts = [self.problem.equalities, self.solution.active]
@@ -160,9 +174,10 @@ class _Conditions:
 
     def _sums(self, rows: RowBlock, z: DoubleDouble) -> tuple[float, DoubleDouble]:
         """rᵀWr and XᵀWr over these rows."""
-        columns = self.model.basis.precise_design(rows.inputs, len(rows.y))
-        roots = rows.sqrt_weights
+        basis, roots = self.model.basis, rows.sqrt_weights
         is_even = roots is None or roots.max() <= _EVEN * roots.min()
+        design = basis.design if self.is_slight and is_even else basis.precise_design
+        columns: Any = design(rows.inputs, len(rows.y))
         sliced = Sliced.of(columns) if self.is_mild and is_even else None
         residuals = weighted = (sliced.times(-z) if sliced else columns @ -z) + rows.y
         if (given := rows.weighting) is not None:

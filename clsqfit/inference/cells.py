@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clsqfit.arrays import Floats, Ints
+from clsqfit.numerics.sorting import stable_order
 from clsqfit.rows.rows import Rows
 
 # With so many cells the variance of their sums is known to 2%, and so a standard error to 1%.
@@ -63,7 +64,7 @@ def pooled(keys: NDArray[Any], values: Floats) -> tuple[Ints, Floats]:
 
     The last axis of `values` has an entry for each key.
     """
-    places = np.argsort(keys, kind="stable")
+    places = stable_order(keys)
     ordered = keys[places]
     starts = np.flatnonzero(np.concatenate([[True], ordered[1:] != ordered[:-1]]))
     return places[starts], np.add.reduceat(values.take(places, axis=-1), starts, axis=-1)

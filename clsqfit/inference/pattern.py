@@ -8,6 +8,7 @@ from clsqfit.inference.cells import MOST_SORTED
 from clsqfit.inference.residuals import Diagnostics
 from clsqfit.inference.screening import Sample, sizes_of
 from clsqfit.language.tree import X
+from clsqfit.numerics.sorting import stable_order
 from clsqfit.result.residuals import Pattern
 
 
@@ -33,4 +34,4 @@ def pattern_of(fit: Diagnostics, sample: Sample) -> Pattern:
             return np.array([some.rows.inputs[order], pulls])
 
         keys, series = np.hstack(list(design.map(run)))
-    return Pattern([series[np.argsort(keys, kind="stable")]], standardized)
+    return Pattern([series[stable_order(keys)]], standardized)

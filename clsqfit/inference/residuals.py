@@ -30,6 +30,7 @@ from clsqfit.solver.triangle import row_norms
 
 _LISTED = 100
 _FEW = 8  # Copying out more than one row in so many costs more than the leverages of them all.
+_DISPUTED = 30  # residual variances. Constraints that cost less seldom leave a pattern.
 _ON_THE_CURVE = 1e-9  # With 1 − h below this the curve must pass through the row, so it is no test.
 _ROUNDING = 1e3 * EPS  # of the terms' sizes: a smaller residual is no outlier, even on exact data
 
@@ -141,13 +142,20 @@ class Diagnostics(NamedTuple):
             return None
 
     def _loose_in_same_pass(self) -> "Diagnostics | None":
-        """`loose`, where it has the same columns and costs far less than a pass of its own."""
+        """`loose`, where it is likely to be needed, and costs far less than a pass of its own."""
         design = self.estimate.setup.design
         definition = design.model.definition
         if design.model.basis.formula:
             return None
         is_tested = definition.spec.errors == ("auto",) and not definition.spec.absolute_sigma
-        return self.loose() if is_tested and not estimator_for(definition).revisits_rows else None
+        if not is_tested or estimator_for(definition).revisits_rows or not (loose := self.loose()):
+            return None
+        data = self.estimate.setup.data
+        return (
+            loose
+            if data.sse(self.z) - data.sse(loose.z) > _DISPUTED * loose.scatter.sd**2
+            else None
+        )
 
     def _may_hold_outlier(
         self, part: Part, sizes: Floats, unexplained: Floats | None, bound: float

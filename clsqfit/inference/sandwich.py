@@ -29,6 +29,7 @@ from clsqfit.inference.residuals import Diagnostics, Extremes
 from clsqfit.inference.screening import CAP, Sample, is_uneven, sizes_of
 from clsqfit.inference.uneven import scatter_shape
 from clsqfit.language.tree import X
+from clsqfit.numerics.sorting import stable_order
 from clsqfit.result.schema import ScatterShape
 
 _NORMAL = np.linspace(-5, 5, 401)
@@ -85,7 +86,7 @@ def _innovations(sample: Sample) -> Sample:
     These are nearly independent, and follow the scatter as the residuals do. Where the order is
     not that of x, neighbours may differ in their scatter, and the residuals are left as they are.
     """
-    rank = np.argsort(sample.order, kind="stable")
+    rank = stable_order(sample.order)
     ordered = Sample(*(each[rank] for each in sample))
     if not np.array_equal(sample.order, sample.x):
         return ordered

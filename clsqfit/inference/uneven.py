@@ -7,16 +7,19 @@ deviance, with a price for each knot, chooses their number, and between x and th
 """
 
 import math
+from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 import numpy as np
 
-from clsqfit.arrays import Floats
+from clsqfit.arrays import Floats, Ints
 from clsqfit.inference.screening import CAP, Sample
+from clsqfit.numerics.sorting import stable_order
 from clsqfit.result.schema import ScatterShape
 
 _POOL = 5  # rows at least, so that no knot can follow one small residual down to zero
 _MOST_POOLS = 200
+_MOST_JUDGED = 4096  # pools, within each of which a line is level for all that the deviance shows
 _PIECES = (1, 2, 3, 4, 6, 9, 14, 20)
 _ROUNDS = 40  # of a multiplicative update, which by then moves the line by about 0.1%
 _CAPPINGS = 3  # Each lets the scatter rise about three times above the last.
@@ -36,7 +39,7 @@ def scatter_shape(sample: Sample, sizes: Floats, typical: float, has_x: bool) ->
     """The standard deviation behind these sizes of residuals, which is about `typical`."""
     alongs: dict[Literal["x", "y"], Floats] = {"x": sample.x} if has_x else {}
     alongs["y"] = sample.fit
-    ranks = {name: np.argsort(keys, kind="stable") for name, keys in alongs.items()}
+    ranks = {name: stable_order(keys) for name, keys in alongs.items()}
     sd = np.full(len(sizes), typical)
     for _ in range(_CAPPINGS):
         capped = np.minimum(sizes, CAP * sd) / _MEAN_SIZE
@@ -52,25 +55,52 @@ def scatter_shape(sample: Sample, sizes: Floats, typical: float, has_x: bool) ->
 def _best_line(of: Literal["x", "y"], keys: Floats, sizes: Floats) -> _Line:
     """The keys are in rising order. Rows that tie stay in one pool."""
     count = len(keys)
-    firsts = np.linspace(0, count, max(1, min(count // _POOL, _MOST_POOLS)), endpoint=False)
-    starts = np.array(sorted(set(np.searchsorted(keys, keys[firsts.astype(int)]).tolist())))
-    counts = np.diff(starts, append=count)
-    centres = keys[0] + np.add.reduceat(keys - keys[0], starts) / counts
-    means = np.maximum(np.add.reduceat(sizes, starts) / counts, _FLOOR * sizes.mean())
+    firsts = _firsts(count, min(count // _POOL, _MOST_POOLS))
+    starts = np.array(sorted(set(np.searchsorted(keys, keys[firsts]).tolist())))
+    counts, centres, means = _pooled(starts, keys, sizes)
+    means = np.maximum(means, _FLOOR * sizes.mean())
     best = _Line(math.inf, ScatterShape(of, [float(centres[0])], [float(means.mean())]))
-    for pieces in (each for each in _PIECES if each < len(starts)):
-        knots = centres[np.linspace(0, len(starts) - 1, pieces + 1).round().astype(int)]
-        hats = np.array([np.interp(centres, knots, row) for row in np.eye(pieces + 1)])
-        heights = hats @ (counts * means) / (hats @ counts)
-        for _ in range(_ROUNDS):
-            line = heights @ hats
-            weights = counts / line
-            heights *= hats @ (weights * means / line) / (hats @ weights)
-        # Every row counts in the deviance alike, so that it compares between x and the height.
-        sd = np.interp(keys, knots, heights)
-        score = 2 * float(np.sum(sizes / sd + np.log(sd))) / _DISPERSION + pieces * _PRICE
+    # The deviance is that of the rows, or of far finer pools, so that it compares between x and
+    # the height.
+    shares, places, sizes = _pooled(_firsts(count, min(count, _MOST_JUDGED)), keys, sizes)
+    for knots, heights in _lines(counts, centres, means):
+        sd, pieces = np.interp(places, knots, heights), len(knots) - 1
+        score = 2 * float(shares @ (sizes / sd + np.log(sd))) / _DISPERSION + pieces * _PRICE
         if score < best.score:
             best = _Line(score, ScatterShape(of, knots.tolist(), heights.tolist()))
         elif pieces >= 3 * len(best.shape.knots):  # Still more knots are unlikely to win.
             break
     return best
+
+
+def _firsts(count: int, pools: int) -> Ints:
+    return np.arange(pools or 1) * count // (pools or 1)
+
+
+def _pooled(starts: Ints, keys: Floats, sizes: Floats) -> tuple[Ints, Floats, Floats]:
+    """The count, the mean key and the mean size of each pool."""
+    counts = np.diff(starts, append=len(keys))
+    centres = keys[0] + np.add.reduceat(keys - keys[0], starts) / counts
+    return counts, centres, np.add.reduceat(sizes, starts) / counts
+
+
+def _lines(counts: Ints, centres: Floats, means: Floats) -> Iterator[tuple[Floats, Floats]]:
+    """The knots and heights of the line with each number of pieces. They are fitted as a stack."""
+    options = [each for each in _PIECES if each < len(centres)]
+    if not options:
+        return
+    hats, knots = np.zeros((len(options), options[-1] + 1, len(centres))), []
+    for own, pieces in zip(hats, options, strict=True):
+        knots.append(
+            centres[np.rint(np.arange(pieces + 1) * ((len(centres) - 1) / pieces)).astype(int)]
+        )
+        places = np.interp(centres, knots[-1], np.arange(pieces + 1))
+        own[: pieces + 1] = np.maximum(1 - np.abs(places - np.arange(pieces + 1)[:, None]), 0)
+    across, unused = hats.swapaxes(1, 2), (hats.sum(axis=2) == 0)[:, None]
+    heights = ((hats @ (counts * means))[:, None]) / ((hats @ counts)[:, None] + unused)
+    for _ in range(_ROUNDS):
+        line = heights @ hats
+        weights = counts / line
+        heights *= (weights * means / line) @ across / (weights @ across + unused)
+    for own, found in zip(knots, heights, strict=True):
+        yield own, found[0, : len(own)]

@@ -48,27 +48,33 @@ class Basis(Struct, frozen=True, dict=True, cache_hash=True):
 
     def fill(self, out: Floats, inputs: Inputs, order: int = 0) -> None:
         """Write each working column into a row of `out`."""
+        pairs, others = self._waves if not order else ([], self.blocks)
+        if not order:
+            self._fill_bare(out, inputs)
         with np.errstate(all="ignore"):
-            pairs, others = self._waves if not order else ([], self.blocks)
-            for angle, sine, cosine in pairs:
-                out[sine.places], out[cosine.places] = sine_and_cosine(compiled(angle)(inputs))
+            for angle, *both in pairs:
+                sine_and_cosine(compiled(angle)(inputs), *(out[b.positions[0]] for b in both))
             for block in others:
                 out[block.places] = block.values(inputs, order)
 
+    def _fill_bare(self, out: Floats, inputs: Inputs) -> None:
+        for position, node in self._bare:
+            out[position] = inputs[node]
+
     @cached_property
     def _waves(self) -> tuple[list[tuple[Node, Block, Block]], list[Block]]:
-        """Each angle whose sine and cosine are both terms, with those; then the other blocks."""
+        """Each angle whose sine and cosine are both terms, with those; then what is `_computed`."""
         sines, cosines = (
             {
                 b.tree.args[0]: b
-                for b in self.blocks
+                for b in self._computed
                 if b.of and not b.family and b.tree.is_call(name)
             }
             for name in ("sin", "cos")
         )
         pairs = [(angle, sines[angle], cosines[angle]) for angle in sines if angle in cosines]
         paired = {block.positions for _, *both in pairs for block in both}
-        return pairs, [block for block in self.blocks if block.positions not in paired]
+        return pairs, [block for block in self._computed if block.positions not in paired]
 
     def design(self, inputs: Inputs, count: int, order: int = 0) -> Floats:
         """The working columns, or their derivatives, at `count` points."""
@@ -79,10 +85,12 @@ class Basis(Struct, frozen=True, dict=True, cache_hash=True):
     def precise_design(self, inputs: Inputs, count: int, order: int = 0) -> DoubleDouble:
         """`design` in double-double arithmetic."""
         out = DoubleDouble(np.empty((self.size, count)))
-        bare, computed = self._bare if not order else ([], self.blocks)
-        for block in bare:  # A double is exact as it is, and a wide table has little else.
-            out.hi[block.places] = inputs[block.tree]
-        needed = self._computed_inputs if bare else inputs
+        computed, needed = self.blocks, list(inputs)
+        if (
+            self._bare and not order
+        ):  # A double is exact as it is, and a wide table has little else.
+            self._fill_bare(out.hi, inputs)
+            computed, needed = self._computed, self.computed_inputs
         precise = {node: DoubleDouble(inputs[node]) for node in needed}
         with np.errstate(all="ignore"):
             for block in computed:
@@ -90,14 +98,18 @@ class Basis(Struct, frozen=True, dict=True, cache_hash=True):
         return out.T
 
     @cached_property
-    def _bare(self) -> tuple[list[Block], list[Block]]:
-        """The blocks that are an input and no more; then the other blocks."""
-        bare = [block for block in self.blocks if block.is_bare]
-        return bare, [block for block in self.blocks if not block.is_bare]
+    def _bare(self) -> list[tuple[int, Node]]:
+        """Each column that is an input and no more, with that input."""
+        return [(block.positions[0], block.tree) for block in self.blocks if block.is_bare]
 
     @cached_property
-    def _computed_inputs(self) -> set[Node]:
-        return {node for block in self._bare[1] for node in block.inputs(0)}
+    def _computed(self) -> tuple[Block, ...]:
+        return tuple(block for block in self.blocks if not block.is_bare)
+
+    @cached_property
+    def computed_inputs(self) -> list[Node]:
+        """The inputs from which some column is computed, and so rounded."""
+        return list({node: None for block in self._computed for node in block.inputs(0)})
 
     def magnitudes(
         self, inputs: Inputs, count: int, order: int = 0, exact_x: bool = False

@@ -24,12 +24,14 @@ class Sliced(NamedTuple):
     scales: Floats  # for each column, a power of two that is above all its entries
 
     @classmethod
-    def of(cls, matrix: DoubleDouble) -> "Sliced":
+    def of(cls, matrix: DoubleDouble | Floats) -> "Sliced":
         """The matrix's own arrays are used up."""
-        scales = _power_above(np.maximum(matrix.hi.max(axis=0), -matrix.hi.min(axis=0)))
-        head, tail = _on_grid(matrix.hi, scales * 2.0**-_BITS), matrix.hi
+        tail = matrix.hi if isinstance(matrix, DoubleDouble) else matrix
+        scales = _power_above(np.maximum(tail.max(axis=0), -tail.min(axis=0)))
+        head = _on_grid(tail, scales * 2.0**-_BITS)
         tail -= head
-        tail += matrix.lo
+        if isinstance(matrix, DoubleDouble):
+            tail += matrix.lo
         return cls(head, tail, scales)
 
     def times(self, vector: DoubleDouble) -> DoubleDouble:

@@ -7,6 +7,7 @@ import numpy as np
 
 from clsqfit.arrays import Bools, Ints
 from clsqfit.errors import ClsqfitError, Place
+from clsqfit.numerics.sorting import stable_order
 from clsqfit.rows.rows import Rows
 from clsqfit.solver.triangle import Triangle, merge
 from clsqfit.spec.keys import Spec
@@ -105,7 +106,5 @@ def _labels(rows: Rows, count: int, split: str, seed: int) -> Ints:
 def _in_order(rows: Rows, labels: Ints) -> Ints:
     """The labels dealt to the rows in their order, or else in that of the file."""
     if order := rows.order:
-        labels[np.argsort(rows.gather(lambda block: block.inputs[order]), kind="stable")] = (
-            labels.copy()
-        )
+        labels[stable_order(rows.gather(lambda block: block.inputs[order]))] = labels.copy()
     return labels

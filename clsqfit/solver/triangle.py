@@ -17,6 +17,7 @@ from clsqfit.solver.gram import gram_factor
 
 # These sizes choose between ways to the same result, and bear only on speed.
 _MERGE_CELLS = 2**15  # factors wait to be merged until they fill this many cells
+_WAITING_CELLS = 2**21  # or, if they are wide, until there are eight within this many
 _FEW_CELLS = 1000  # up to here, one slow call of hypot beats several quick calls
 _HUGE_CELLS = 2**23  # from here, SciPy's QR repays its import
 _WIDE = 100  # columns, from which a nearly square block is kept whole
@@ -186,7 +187,9 @@ class Accumulator:
         self._height += len(part.matrix)
         self._rows += part.rows
         width = part.matrix.shape[1]
-        if self._height > max(3 * width, _MERGE_CELLS // width):
+        if self._height > max(
+            3 * width, _MERGE_CELLS // width, min(8 * width, _WAITING_CELLS // width)
+        ):
             self.total()
 
     def total(self) -> Triangle:

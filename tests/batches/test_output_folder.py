@@ -93,5 +93,6 @@ def test_windows_gets_no_more_workers_than_it_allows(monkeypatch):
 
 
 def test_the_core_count_keeps_to_a_container_quota(monkeypatch):
+    monkeypatch.setattr("os.sched_getaffinity", lambda _: set(range(8)), raising=False)
     monkeypatch.setattr("loky.backend.context._cpu_count_cgroup", lambda _: 1)
     assert threads.core_count.__wrapped__() == 1

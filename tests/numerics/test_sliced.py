@@ -47,3 +47,17 @@ def test_refinement_by_slices_gives_the_same_digits(basis, keys, monkeypatch):
     monkeypatch.setattr(refinement, "_SMALL_CELLS", 10**9)
     general = clsqfit.fit(data, x="x", y="y", basis=basis, **keys).estimates
     assert quick == pytest.approx(general, rel=1e-15, abs=0)
+
+
+@pytest.mark.parametrize("basis", ["chebyshev(8)", "poly(4)"])
+@pytest.mark.parametrize("step", [None, 1, 0.001, 2.0**-10])
+def test_the_rounding_of_many_distinct_rows_averages_out(basis, step, monkeypatch):
+    random = np.random.default_rng(0)
+    x = np.arange(20_000) * step if step else random.uniform(0, 5, 20_000)
+    data = {"x": x, "y": 10 + np.sin(3 * x / x.max()) + random.normal(size=len(x))}
+    kinds, original = set(), Sliced.of
+    monkeypatch.setattr(Sliced, "of", lambda matrix: kinds.add(type(matrix)) or original(matrix))
+    quick = clsqfit.fit(data, basis=basis).estimates
+    assert kinds == {np.ndarray}
+    monkeypatch.setattr(refinement, "_SMALL_CELLS", 10**9)
+    assert quick == pytest.approx(clsqfit.fit(data, basis=basis).estimates, rel=5e-14, abs=0)

@@ -12,7 +12,8 @@ def test_waves_are_right_to_rounding():
     random = np.random.default_rng(0)
     spread = random.normal(size=50_000) * 10.0 ** random.integers(-30, 30, 50_000)
     angles = np.concatenate([spread, random.uniform(-7, 7, 50_000), np.arange(999) * np.pi / 2])
-    sine, cosine = sine_and_cosine(angles)
+    sine, cosine = np.empty((2, len(angles)))
+    sine_and_cosine(angles, sine, cosine)
     assert (np.abs(sine - np.sin(angles)) <= 4 * EPS * np.abs(sine)).all()
     assert np.abs(cosine - np.cos(angles)).max() <= 2 * EPS
 

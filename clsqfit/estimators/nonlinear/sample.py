@@ -18,6 +18,7 @@ from clsqfit.language.grids import grid_values
 from clsqfit.language.tree import Node
 from clsqfit.model.basis import Basis
 from clsqfit.model.tangent import Tangents
+from clsqfit.numerics.sorting import stable_order
 from clsqfit.rows.rows import RowBlock, Rows
 from clsqfit.solver.triangle import Triangle, column_norms
 
@@ -97,7 +98,7 @@ def sample_of(
     wanted = _MOST_AVERAGED if averages else min(2 * most * magnification, _MOST_MAGNIFIED)
     table = _picked(rows, nodes, training, wanted / count)
     if len(nodes) == 1:
-        table = table.take(np.argsort(table[0], kind="stable"), axis=1)
+        table = table.take(stable_order(table[0]), axis=1)
         if loss and len(table.T) > 4 * _NEIGHBOURS:
             table[-1] *= np.sqrt(_spike_weights(table[-2], table[-1], loss))
     if is_averaged := averages and len(table.T) > 2 * most:

@@ -37,7 +37,7 @@ class Fourier(Family, frozen=True):
         # Whole periods come off exactly, so the phase of a timestamp keeps all its digits.
         angle = np.fmod(v, self.period) * (math.tau / self.period)
         waves = np.empty((self.harmonics, len(angle)), complex)
-        waves[0].imag, waves[0].real = sine_and_cosine(angle)
+        sine_and_cosine(angle, waves[0].imag, waves[0].real)
         # Each harmonic is the product of two near half its own, so errors grow only as log k.
         for k in range(1, self.harmonics):
             np.multiply(waves[k // 2], waves[(k - 1) // 2], out=waves[k])

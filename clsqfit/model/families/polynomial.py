@@ -60,7 +60,9 @@ class Chebyshev(Family, frozen=True):
             rows[0] = factor * v ** (self.lowest - j) if j < self.lowest else factor
             factor *= self.lowest - j
             for k in range(self.degree):
-                row = twice * rows[k] - rows[k - 1] if k else t * rows[0]
+                row = (twice if k else t) * rows[k]
+                if k:
+                    row -= rows[k - 1]
                 if below is not None:
                     row = row + below[k] * (2.0 * j if k else 1.0 * j) / self.scale
                 rows[k + 1] = row

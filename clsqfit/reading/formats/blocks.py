@@ -47,9 +47,10 @@ class TextBlock(NamedTuple):
 
 def numbered(first_line: int, data: bytes) -> TextBlock:
     # numpy counts ten times as fast as bytes.count, and lets other threads run meanwhile.
-    codes, starts = np.frombuffer(data, np.uint8), range(0, len(data), _COUNTED_BYTES)
-    count = sum(np.count_nonzero(codes[at : at + _COUNTED_BYTES] == LF) for at in starts)
-    return TextBlock(first_line, int(count), data)
+    codes, count = np.frombuffer(data, np.uint8), 0
+    for start in range(0, len(data), _COUNTED_BYTES):
+        count += int(np.count_nonzero(codes[start : start + _COUNTED_BYTES] == LF))
+    return TextBlock(first_line, count, data)
 
 
 class BlockReader:

@@ -1,10 +1,13 @@
 """A table in a text file, streamed: regular blocks on threads, the rest line by line."""
 
 from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from itertools import chain
 
+import numpy as np
+
 from clsqfit.arrays import Ints
+from clsqfit.errors import ClsqfitError
 from clsqfit.limits import LINE_BYTES
 from clsqfit.reading.formats.blocks import BlockReader, TextBlock
 from clsqfit.reading.formats.head import delimiter_of, layout_of
@@ -26,7 +29,7 @@ ARROW_BYTES = 2**20
 _FEWEST_HEAD_LINES = 16
 # Each block costs something, and so does each of its columns. Past the head, blocks are larger.
 _COLUMNS_PER_BLOCK = 100
-_MOST_BLOCKS_IN_ONE = 8
+_MOST_BLOCKS_IN_ONE = 4
 
 
 def open_text(
@@ -81,6 +84,9 @@ class DelimitedTable(WrittenTable):
         may_hold_commas = (b'"' if layout.delimiter == "," else b",") in self._first.data
         readers = self._choose_readers(values, self._peek(), layout.delimiter, may_hold_commas)
         request = ParseRequest(layout.delimiter, layout.shape.width, readers, texts)
+        if chunk := self._plain_chunk(request):
+            yield chunk
+            return
         body = Body(layout, values, self.location)
         regular = RegularReader(layout, body, request, self._parser(request))
         self._reader.block_bytes *= min(2 + len(values) // _COLUMNS_PER_BLOCK, _MOST_BLOCKS_IN_ONE)
@@ -92,6 +98,21 @@ class DelimitedTable(WrittenTable):
         yield from self._data(parts, body, readers, faults)
         if self._reader.encoding and not self._reader.encoding.startswith("utf-8"):
             self.notes.insert(0, f"{self._reader.encoding.removeprefix('sloppy-')} text")
+
+    def _plain_chunk(self, request: ParseRequest) -> Chunk | None:
+        """All the rows of a small table of nothing but numbers, in which no line needs judging.
+
+        A batch reads thousands of these, and setting up the judges would double its time.
+        """
+        if not self._layout.is_plain or self._ends_mid_line() or self._reader.encoding:
+            return None
+        first, line_count, data = self._first
+        with suppress(ClsqfitError):
+            lines = np.arange(first, first + line_count)
+            chunk = parse_by_splitting(request, data, lines, request.width)
+            if chunk and chunk.values and not chunk.lacking(list(chunk.values)).any():
+                return chunk
+        return None
 
     def _parser(self, request: ParseRequest) -> Parser:
         if self._reader.has_ended and len(self._first.data) < ARROW_BYTES:

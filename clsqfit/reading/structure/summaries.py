@@ -55,7 +55,7 @@ class Summaries:
     def data(self, chunk: Chunk, record: Record, bad: list[int], is_last: bool) -> Bools:
         """Which of the chunk's rows are data. The `bad` lines have a word for a value."""
         lines, keep = chunk.lines, np.ones(len(chunk.lines), bool)
-        values = np.array([chunk.values[at] for at in self._columns])
+        values = chunk.numbers(self._columns)
         if self._columns and (bad or (self.labels and not self._is_uniform(lines, is_last))):
             label: Label = cache(lambda at: self._label(record(at)))
             likely = np.isin(lines, bad) if bad else ~keep
