@@ -24,7 +24,7 @@ Item = TypeVar("Item")
 Answer = TypeVar("Answer")
 
 _PART_CELLS = 2**19  # enough that threads seldom wait for the interpreter
-_MOST_PART_CELLS = 2**22
+_MOST_PART_CELLS = 30 * 2**17  # 30 MiB, past which the allocator takes fresh pages for each part
 # Columns are kept between passes up to the first size, or the second if there will be many.
 _SMALL_CELLS = 2**20
 _KEPT_CELLS = 2**24

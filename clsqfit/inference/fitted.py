@@ -196,7 +196,7 @@ class Fitted(Struct, frozen=True, eq=False, dict=True):
         if basis.formula and "profile" in self.estimate.allows and not self.estimate.within:
             from clsqfit.inference.profile import profiled
 
-            ends = profiled(self.diagnostics, found.plain, reach, ends)
+            ends = profiled(self.diagnostics, self.seen.pools, found.plain, reach, ends)
         return ends
 
     def _unit_errors(self, factor: Floats) -> Floats:

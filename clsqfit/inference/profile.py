@@ -8,6 +8,7 @@ through the last two.
 Where the errors allow for more than the textbook's, the unit of variance is that which gives the
 parameter its standard error. A robust fit is profiled as the least-squares fit to its
 pseudo-values, the curve plus the pulls ψ(r) over the mean of ψ′, which has the same minimum.
+Very many rows are profiled as the means of their cells, which lowers the objective by a constant.
 """
 
 import math
@@ -30,7 +31,10 @@ from clsqfit.estimators.nonlinear.gauss_newton import (
     point_of,
     tangent_setup,
 )
+from clsqfit.inference.coarse import coarse_of
 from clsqfit.inference.residuals import Diagnostics
+from clsqfit.inference.screening import Pools
+from clsqfit.language.tree import X
 from clsqfit.model.tangent import TangentModel, Tangents
 from clsqfit.rows.rows import RowBlock
 from clsqfit.rows.store import Store
@@ -49,7 +53,9 @@ _MOST_STEPS = 30
 _STRAIGHT, _NEARLY_STRAIGHT, _MANY_ROWS = 1e-5, 1e-2, 20_000
 
 
-def profiled(fit: Diagnostics, factor: Floats, reach: Floats, ends: Floats) -> Floats:
+def profiled(
+    fit: Diagnostics, pools: Pools | None, factor: Floats, reach: Floats, ends: Floats
+) -> Floats:
     """`ends` (2 × coefficients) with those of the formula's parameters replaced.
 
     `factor` is the textbook's F, and `reach` is t times each coefficient's standard error. An end
@@ -57,7 +63,7 @@ def profiled(fit: Diagnostics, factor: Floats, reach: Floats, ends: Floats) -> F
     """
     model = fit.estimate.setup.model
     assert isinstance(model, TangentModel)
-    profile, ends, basis = _Profile(fit, model.tangents, factor), ends.copy(), model.basis
+    profile, ends, basis = _Profile(fit, pools, model.tangents, factor), ends.copy(), model.basis
     limits = {each.name: pair for each, pair in knowledge.bounds(model.tangents).items()}
     stated = np.abs(fit.estimate.problem.inequalities.values)
     # A family's own coefficients, such as a spline's, are many and say little. They are left.
@@ -82,6 +88,7 @@ class _Profile(Struct, frozen=True, eq=False, dict=True):
     """The fits of one formula with a parameter held."""
 
     fit: Diagnostics
+    pools: Pools | None
     tangents: Tangents
     factor: Floats
 
@@ -197,20 +204,24 @@ class _Profile(Struct, frozen=True, eq=False, dict=True):
 
     @cached_property
     def _setup(self) -> Setup:
-        """The fit as one by least squares."""
-        setup, loss, z = self.fit.estimate.setup, self.fit.estimate.loss, self.fit.z
-        if loss is None:
-            return setup
-        design = setup.design
-        slopes = design.map(lambda part: float(loss.slope(part.residuals(z)).sum()))
-        slope = math.fsum(slopes) / design.rows.count
+        """The fit as one by least squares, to as few rows as will serve."""
+        estimate, z = self.fit.estimate, self.fit.z
+        design, loss, slope = estimate.setup.design, estimate.loss, 1.0
+        coarse = None if estimate.noise else coarse_of(self.fit, self.factor, self.pools)
+        if not (loss or coarse):
+            return estimate.setup
+        if loss:
+            slopes = design.map(lambda part: float(loss.slope(part.residuals(z)).sum()))
+            slope = math.fsum(slopes) / design.rows.count
 
         def pseudo_values(part: Part) -> RowBlock:
-            weighted = z @ part.columns + self.fit.pulls(part.residuals(z)) / slope
-            return part.rows._replace(y=weighted / part.sqrt_weights)
+            pulls = coarse.pulls if coarse else self.fit.pulls(part.residuals(z))
+            return part.rows._replace(y=(z @ part.columns + pulls / slope) / part.sqrt_weights)
 
-        blocks = Store[RowBlock]()
-        for block in design.map(pseudo_values):
+        blocks, rows = Store[RowBlock](), design.rows
+        for block in [pseudo_values(coarse.middles)] if coarse else design.map(pseudo_values):
             blocks.append(block, block.y.nbytes * (1 + len(block.inputs)))
-        design = Design(design.model, replace(design.rows, blocks=blocks))
-        return replace(setup, design=design, data=design.reduce())
+        if coarse:
+            rows = replace(rows, count=len(coarse.pulls), x=X)
+        design = Design(design.model, replace(rows, blocks=blocks))
+        return replace(estimate.setup, design=design, data=design.reduce())

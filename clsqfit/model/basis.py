@@ -55,7 +55,7 @@ class Basis(Struct, frozen=True, dict=True, cache_hash=True):
             for angle, *both in pairs:
                 sine_and_cosine(compiled(angle)(inputs), *(out[b.positions[0]] for b in both))
             for block in others:
-                out[block.places] = block.values(inputs, order)
+                block.write(out, inputs, order)
 
     def _fill_bare(self, out: Floats, inputs: Inputs) -> None:
         for position, node in self._bare:

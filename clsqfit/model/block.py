@@ -11,13 +11,13 @@ from typing import Any, TypeAlias
 import numpy as np
 from msgspec import Struct
 
-from clsqfit.arrays import Floats, Ints
+from clsqfit.arrays import Bools, Floats, Ints
 from clsqfit.language.arithmetic import checked, compiled, evaluate
-from clsqfit.language.calculus import corners, derivative, magnitude, minus, plus, times
+from clsqfit.language.calculus import corners, derivative, magnitude, plus, times
 from clsqfit.language.notation import write
 from clsqfit.language.parser import parse
 from clsqfit.language.source import Source
-from clsqfit.language.tree import ONE, ZERO, Node, X, is_variable, number, rewrite, variables, walk
+from clsqfit.language.tree import ONE, ZERO, Node, X, is_variable, rewrite, variables, walk
 from clsqfit.model.families import SavedFamily
 
 # Arrays of one length, keyed by x and by column nodes. They may be DoubleDouble.
@@ -50,15 +50,25 @@ class Block(Struct, frozen=True, dict=True, cache_hash=True, omit_defaults=True)
     def _members(self) -> slice | Ints:
         return _as_index(self.members)
 
+    @cached_property
+    def _is_whole(self) -> bool:
+        return self.family is not None and self.members == tuple(range(self.family.count))
+
     def values(self, inputs: Inputs, order: int) -> Any:
         """The columns' derivatives with respect to x, one to a row; a scalar if constant."""
         if self.family is None:
             return compiled(derivative(self.tree, order))(inputs)
-        parts = []
-        for inner, factor in _chain_rule(self.tree, order):
-            outer = self._family_values(inputs, inner)
-            parts.append(outer if factor == ONE else outer * evaluate(factor, inputs))
-        return sum(parts[1:], parts[0]) if parts else 0.0
+        return _dense(len(self.members), *self._sparse_values(inputs, order))
+
+    def write(self, out: Floats, inputs: Inputs, order: int) -> None:
+        """Put the `values` in this block's rows of `out`."""
+        if self.family is None or not isinstance(self.places, slice):
+            out[self.places] = self.values(inputs, order)
+            return
+        members, values = self._sparse_values(inputs, order)
+        out[self.places] = values if members is None else 0
+        if members is not None:
+            out[self.places][members, np.arange(out.shape[1])] = values
 
     def magnitudes(self, inputs: Inputs, order: int, exact_x: bool) -> Any:
         """Bounds on the rounding error of `values`, in units of machine epsilon."""
@@ -66,17 +76,13 @@ class Block(Struct, frozen=True, dict=True, cache_hash=True, omit_defaults=True)
             return np.abs(inputs[self.tree])  # A wide table has thousands of these.
         if self.family is None:
             return evaluate(magnitude(derivative(self.tree, order)), inputs)
-        shift = self.family.reach
+        shift, members, total = self.family.reach, None, 0.0
         if not (exact_x and self.tree == X):
             shift += evaluate(magnitude(self.tree), inputs)
-        return sum(
-            evaluate(magnitude(factor), inputs)
-            * (
-                np.abs(self._family_values(inputs, inner))
-                + shift * np.abs(self._family_values(inputs, inner + 1))
-            )
-            for inner, factor in _chain_rule(self.tree, order)
-        )
+        for inner, factor in _chain_rule(self.tree, order):
+            (members, own), (_, slope) = (self._family_values(inputs, inner + k) for k in (0, 1))
+            total += evaluate(magnitude(factor), inputs) * (np.abs(own) + shift * np.abs(slope))
+        return _dense(len(self.members), members, total)
 
     def inputs(self, order: int) -> list[Node]:
         """The inputs on which that derivative depends."""
@@ -102,15 +108,39 @@ class Block(Struct, frozen=True, dict=True, cache_hash=True, omit_defaults=True)
             for node in walk(self.tree)
         )
 
-    def corners(self) -> list[Node]:
-        """Trees that change sign where the columns are not smooth in x."""
-        breaks = self.family.breaks if self.family and X in self.inputs(0) else ()
-        return [*corners(self.tree), *(minus(self.tree, number(knot)) for knot in breaks)]
+    def is_cornered(self, before: Inputs, after: Inputs) -> Bools:
+        """For each pair of points, whether the columns fail to be smooth between them."""
+        found = np.zeros(len(before[X]), bool)
+        for tree in corners(self.tree):
+            found |= np.sign(evaluate(tree, before)) != np.sign(evaluate(tree, after))
+        if self.family and self.family.breaks and X in self.inputs(0):
+            ends = [evaluate(self.tree, each) for each in (before, after)]
+            for side in ("left", "right"):
+                found |= np.not_equal(*np.searchsorted(self.family.breaks, ends, side))
+        return found
 
-    def _family_values(self, inputs: Inputs, order: int) -> Floats:
+    def _sparse_values(self, inputs: Inputs, order: int) -> tuple[Ints | None, Any]:
+        members, parts = None, []
+        for inner, factor in _chain_rule(self.tree, order):
+            members, outer = self._family_values(inputs, inner)
+            parts.append(outer if factor == ONE else outer * evaluate(factor, inputs))
+        return members, sum(parts[1:], parts[0]) if parts else 0.0
+
+    def _family_values(self, inputs: Inputs, order: int) -> tuple[Ints | None, Floats]:
+        """As `Family.sparse_values`, of this block's members."""
         assert self.family is not None
-        values: Floats = self.family.values(compiled(self.tree)(inputs), order)[self._members]
+        v = compiled(self.tree)(inputs)
+        if self._is_whole:
+            return self.family.sparse_values(v, order)
+        return None, self.family.values(v, order)[self._members]
+
+
+def _dense(count: int, members: Ints | None, values: Any) -> Any:
+    if members is None:
         return values
+    rows = np.zeros((count, members.shape[1]))
+    rows[members, np.arange(members.shape[1])] = values
+    return rows
 
 
 def input_named(name: str) -> Node:

@@ -104,8 +104,8 @@ class Quantities(NamedTuple):
     def rows(self, form: LinearForm, x: Floats = _NO_X) -> Linear:
         """One row for each x, or for each coefficient where a name stands for several."""
         offset = evaluate(form.offset, {X: x}) + np.zeros(len(x))
-        rows: Any = np.zeros((len(x), self.basis.size))
-        noise = np.zeros_like(rows)
+        rows: Any = np.zeros((self.basis.size, len(x))).T  # in the layout of `Basis.design`
+        noise = np.zeros(rows.shape[::-1]).T
         for weight, quantity in form.parts:
             part = self._quantity(quantity, x)
             if len(part.noise) != len(noise) and 1 not in (len(part.noise), len(noise)):
@@ -119,7 +119,7 @@ class Quantities(NamedTuple):
                     "this is multiplied by what is not finite", "Check its factor."
                 )
             rows = rows + (part.rows if weight == ONE else part.rows * factor)
-            noise = noise + part.noise * np.abs(factor)
+            noise = noise + (part.noise if weight == ONE else part.noise * np.abs(factor))
             offset = offset + part.offset * factor[:, 0]
         return Linear(rows, offset + np.zeros(len(noise)), noise)
 

@@ -22,14 +22,11 @@ def jumps(basis: Basis, inputs: Inputs, orders: range, x_range: tuple[float, flo
     culprits = np.full(len(x), -1)
     step = nudge(x, x_range[1] - x_range[0])
     for block in basis.blocks:
-        if not (corners := block.corners()):
+        if X not in block.inputs(0):
             continue
         here = {node: inputs.get(node, 1.0) + np.zeros(len(x)) for node in block.inputs(0)}
-        near = np.zeros(len(x), bool)
-        for tree in corners:
-            before, after = (evaluate(tree, here | {X: x + side}) for side in (-step, step))
-            near |= np.sign(before) != np.sign(after)
-        if block.family:
+        near = block.is_cornered(here | {X: x - step}, here | {X: x + step})
+        if block.family and near.any():
             near &= ~np.isin(evaluate(block.tree, here), block.family.ends)
         if near.any():
             close = {node: values[near] for node, values in here.items()}

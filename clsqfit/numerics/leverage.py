@@ -12,6 +12,7 @@ from clsqfit.numerics.bands import bands_of
 from clsqfit.numerics.dual_factor import DualFactor
 from clsqfit.threads import blas_for
 
+_TALL = 8  # rows to a column, from which a band repays a QR of its rows of F
 _PANEL = 128  # columns of F that are taken together, without the zeros below them
 
 
@@ -22,9 +23,10 @@ def leverages(rows: Floats, factor: Floats) -> Floats:
     if bands := bands_of(rows):
         found = np.empty(len(rows))
         for members, columns, values in bands:
-            # The triangle of a few rows of the factor gives the same lengths as those rows do.
-            reach = values @ np.transpose(np.linalg.qr(factor[columns].T, mode="r"))
-            found[members] = np.einsum("ij,ij->i", reach, reach)
+            own = factor[columns]
+            if len(members) > _TALL * len(columns):  # Their triangle gives the same lengths.
+                own = np.transpose(np.linalg.qr(own.T, mode="r"))
+            found[members] = _squared_lengths(values, own)
         return found
     if factor.shape[1] < 2 * _PANEL:
         return _squared_lengths(rows, factor)

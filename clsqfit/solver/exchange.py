@@ -135,6 +135,12 @@ class Exchange:
             leeway[mesh.rows] = max(slack.aim[mesh.rows].max(), -slack.values[mesh.rows].min())
         return float(2 * self.distance.forces() @ leeway[self.distance.active]) / cost
 
+    def forces(self) -> Floats:
+        """The multiplier of each row."""
+        force = np.zeros(len(self.rows.values))
+        force[self.distance.active] = self.distance.forces()
+        return force
+
     def slack(self, z: Floats) -> Slack:
         values = self.rows.rows @ z - self.rows.values
         largest = np.zeros(len(values))

@@ -124,9 +124,7 @@ def _relaxation(problem: Problem) -> tuple[Problem, Floats, Floats]:
 def _verified(problem: Problem, exchange: Exchange, implied: Ints) -> Solution:
     """The solution on the rows that bind in a finished exchange, and on the `implied` ones."""
     relaxed, rows, data = exchange.problem, exchange.rows, problem.data
-    active = exchange.distance.active
-    force = np.zeros(len(rows.values))
-    force[active] = exchange.distance.forces()
+    active, force = exchange.distance.active, exchange.forces()
     if relaxed.penalty is not problem.penalty:
         # A row that binds only because ties were broken determines nothing.
         pull = force[active] * exchange.lengths[active]
@@ -166,4 +164,5 @@ def _is_optimal(exchange: Exchange, z: Floats) -> bool:
     if problem.penalty is not None:
         cost += problem.strength * float(np.sum((problem.penalty @ move) ** 2))
     error = problem.rounding(np.abs(z) + np.abs(exchange.start))
-    return cost - exchange.distance.dual_bound() <= _GAP * cost + error * (math.sqrt(cost) + error)
+    least = cost - _GAP * cost - error * (math.sqrt(cost) + error)
+    return any(exchange.distance.dual_bound(afresh) >= least for afresh in (False, True))

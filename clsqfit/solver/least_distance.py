@@ -21,6 +21,7 @@ from clsqfit.solver.pile import Pile
 # A row usually enters once or twice. Far more steps than that mean that rounding makes a cycle.
 _STEPS_PER_UNKNOWN = 200
 _ROUNDING = 16 * EPS  # the relative error of a product of unit vectors, with room to spare
+_ORTHOGONAL = 0.01  # A unit vector that keeps this much of its square has lost one digit at most.
 # These bear only on speed. Between looks at all the rows, the search keeps to the most violated
 # ones, which fill so many cells. Short vectors are not searched for negligible entries.
 _SHORTLIST_CELLS = 2**16
@@ -94,10 +95,16 @@ class LeastDistance:
                 yield int(shortlist[worst])
                 gaps = shortfalls(shortlist, normals)
 
-    def dual_bound(self) -> float:
-        """A lower bound on ‖w‖² over all feasible w."""
-        multipliers = np.maximum(self._multipliers, 0)
-        pull = multipliers @ self._normals.rows[self.active]
+    def dual_bound(self, afresh: bool = False) -> float:
+        """A lower bound on ‖w‖² over all feasible w.
+
+        Any multipliers that are not negative give one. Those that the steps have kept up to date
+        drift where rows are nearly dependent, and can be found `afresh`.
+        """
+        normals = self._normals.rows[self.active]
+        found = np.linalg.lstsq(normals.T, self.w)[0] if afresh else self._multipliers
+        multipliers = np.maximum(found, 0)
+        pull = multipliers @ normals
         return float(2 * multipliers @ self._bounds[self.active] + pull @ (2 * self._origin - pull))
 
     def forces(self) -> Floats:
@@ -110,8 +117,8 @@ class LeastDistance:
         Returns False, and does nothing, if the active rows already fix it within `allowed`.
         """
         normal, multiplier = self._normals.rows[row], 0.0
+        shares, outside = self._split(normal)
         while True:
-            shares, outside = self._split(normal)
             length = math.sqrt(outside @ outside)
             shortfall = self._bounds[row] - normal @ self.step
             dependent = length <= self._noise[row] + np.abs(shares) @ self._noise[self.active]
@@ -139,7 +146,13 @@ class LeastDistance:
                 table[:, -1] = 0
                 table[-1] = np.concatenate([outside, -shares, [1]]) / length
                 return True
-            self._drop(int(blocking[room.argmin()]))
+            position = int(blocking[room.argmin()])
+            # What the normal had along the direction that is set free now lies outside.
+            freed = self._drop(position)
+            freed *= freed[: len(normal)] @ normal
+            shares, outside = shares - freed[len(normal) :], outside + freed[: len(normal)]
+            shares[position] = shares[-1]
+            shares = shares[:-1]
 
     @property
     def _table(self) -> Floats:
@@ -157,12 +170,15 @@ class LeastDistance:
             inside = along[near] @ table[near]
             shares, outside = shares + inside[size:], outside - inside[:size]
             # Gram–Schmidt needs a second pass if the first took away most of the vector (Kahan).
-            if outside @ outside > 0.5:
+            if outside @ outside > _ORTHOGONAL:
                 break
         return shares, outside
 
-    def _drop(self, position: int) -> None:
-        """Reflect Q so that only one column depends on this active row, then remove both."""
+    def _drop(self, position: int) -> Floats:
+        """Reflect Q so that only one column depends on this active row, then remove both.
+
+        Returns that column's row of the table.
+        """
         table, place = self._table, len(self.step) + position
         mirror = table[:, place] / math.sqrt(table[:, place] @ table[:, place])
         lost = np.abs(mirror).argmax()  # Any other would spread far columns into near ones.
@@ -171,14 +187,16 @@ class LeastDistance:
         near = _significant(mirror, 1.0)
         rows = table[near]
         rows -= np.dot(mirror[near, None], mirror[None, near] @ rows)
-        table[near] = rows
-        table[lost] = table[-1]
+        if not isinstance(near, slice):
+            table[near] = rows
+        freed, table[lost] = table[lost].copy(), table[-1]
         table[:, place] = table[:, -1]
         self._is_active[self.active[position]] = False
         self._multipliers[position] = self._multipliers[-1]
         self._multipliers = self._multipliers[:-1]
         self.active[position] = self.active[-1]
         self.active = self.active[:-1]
+        return np.asarray(freed)
 
 
 def _significant(entries: Floats, size: Floats | float, most: float = 1.0) -> Ints | slice:

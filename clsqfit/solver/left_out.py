@@ -87,8 +87,7 @@ class LeftOut(Struct, frozen=True, eq=False, dict=True):
         exchange.run()
         if exchange.saving > _MOST_SAVING:
             return None
-        force, touches = np.zeros(len(exchange.rows.values)), []
-        force[exchange.distance.active] = exchange.distance.forces()
+        force, touches = exchange.forces(), []
         tight = exchange.tight(exchange.slack(exchange.z))
         for mesh in exchange.meshes:
             for x in mesh.contact(force, tight, tight).points:

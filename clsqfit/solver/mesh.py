@@ -92,7 +92,9 @@ class Mesh:
         along[1:] &= np.diff(interval.grid) > 0  # Where two pieces meet, one row will do.
         parts = [interval.on_grid.select(along), *([interval.at(points)] if len(points) else [])]
         relations = Relations.joined(parts, interval.on_grid.rows.shape[1])
-        return Contact(int(interval.on_grid.owners[0]), points.tolist(), stretches, relations)
+        is_spare = np.append(_are_spare(interval.pieces, along)[along], np.zeros(len(points), bool))
+        owner = int(interval.on_grid.owners[0])
+        return Contact(owner, points.tolist(), stretches, relations, is_spare)
 
 
 class Parabolas(Mesh):
@@ -121,3 +123,13 @@ class Parabolas(Mesh):
         shift = np.divide(-slope, 2 * bend, out=np.full(len(b), np.inf), where=bend > 0)
         inside = (a < b + shift) & (b + shift < c)
         return (b + shift)[inside], at_b[inside] + slope[inside] * shift[inside] / 2
+
+
+def _are_spare(pieces: Ints, along: Bools) -> Bools:
+    """Within a stretch each piece of a spline adds one unknown, and its middle point fixes that."""
+    starts = np.flatnonzero(np.diff(pieces, prepend=-1))
+    counts = np.diff(starts, append=len(pieces))
+    is_held = np.pad(along[starts + counts // 2], 1)
+    is_spare = np.repeat(is_held[:-2] & is_held[2:], counts)
+    is_spare[starts + counts // 2] = False
+    return is_spare

@@ -3,7 +3,7 @@
 import numpy as np
 from msgspec import Struct
 
-from clsqfit.arrays import EPS, Floats
+from clsqfit.arrays import EPS, Bools, Floats
 from clsqfit.solver.diagonal import Penalty, penalty_norms, penalty_pull
 from clsqfit.solver.null_space import NullSpace
 from clsqfit.solver.relations import Interval, Relations
@@ -60,6 +60,7 @@ class Contact(Struct, frozen=True):
     points: list[float]  # the x of each single touch
     stretches: list[tuple[float, float]]  # the ends of each run along the bound
     relations: Relations  # one row for a point; enough to cover a stretch
+    is_spare: Bools  # the rows that the others are likely to imply
 
 
 class Solution(Struct, frozen=True):

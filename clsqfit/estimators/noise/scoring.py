@@ -35,6 +35,7 @@ _STALLED = 1e-5  # The points at which an interval's bound is met shift, so step
 _NEAR = 1.0  # From here on, steps are extrapolated.
 _UNRESOLVED = 1e-6  # of the residuals' length: a step whose gain the loss cannot show
 _MANY, _LEFT = 50_000, 5e-9  # rows; and the share of that length that may be left to gain on them
+_SHORT = 3e-3  # of that length. Such a step leaves about its square, which the loss shows squared.
 _PATIENCE = 3  # steps that fail to shrink
 _SHORTENINGS = 25  # each to a third, which leaves a step that is only rounding
 
@@ -119,6 +120,8 @@ class Scoring(NoiseModel):
             is_unresolved = size <= _UNRESOLVED * length + 100 * rounding
             # A pass over many rows is spared where its step would be too small to matter.
             is_last = data.rows > _MANY and is_unresolved and size * size <= _LEFT * length * least
+            # The error of a fold of many rows hardly feels what a short step would leave to do.
+            is_last |= data.rows > _MANY and setup.training is not None and size <= _SHORT * length
             idle, least = (0, size) if size < 0.9 * least else (idle + 1, least)
             has_stalled = idle >= _PATIENCE and size <= _STALLED * sd + 100 * rounding
             if size <= tolerance * sd + rounding or has_stalled or is_last:

@@ -5,7 +5,7 @@ from typing import Any, ClassVar, NamedTuple, Protocol
 
 from msgspec import Struct
 
-from clsqfit.arrays import Floats
+from clsqfit.arrays import Floats, Ints
 from clsqfit.language.calculus import plus, times
 from clsqfit.language.tree import ONE, Node, number
 
@@ -37,6 +37,10 @@ class Family(Struct, frozen=True, tag_field="kind", tag=str.lower):
     def values(self, v: Any, order: int) -> Any:
         """The derivatives of that order with respect to v, of shape (count, len(v))."""
         raise NotImplementedError
+
+    def sparse_values(self, v: Any, order: int) -> tuple[Ints | None, Any]:
+        """For each v, the few functions that are not zero and their `values`; or None and all."""
+        return None, self.values(v, order)
 
     def series(self, v: Node, weights: Floats) -> list[Node]:
         """Trees that add up to Σ weight · function, for writing in other languages."""

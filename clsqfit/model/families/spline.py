@@ -74,6 +74,15 @@ class Spline(Family, frozen=True, dict=True):
         return f"B1({v}), … are the B-splines of degree {self.degree} with knots at {knots}."
 
     def values(self, v: Any, order: int) -> Floats:
+        rows, (members, local) = np.zeros((self.count, len(v))), self._near(v, order)
+        for each, values in zip(members % self.count, local, strict=True):
+            rows[each, np.arange(len(v))] += values
+        return rows
+
+    def sparse_values(self, v: Any, order: int) -> tuple[Ints | None, Floats]:
+        return self._near(v, order)
+
+    def _near(self, v: Any, order: int) -> tuple[Ints, Floats]:
         v = np.asarray(v)
         inside = np.clip(v, self.knots[0], self.knots[-1])
         pieces = np.searchsorted(self.knots[1:-1], inside, side="right")
@@ -82,9 +91,7 @@ class Spline(Family, frozen=True, dict=True):
             local = (
                 local * (beyond == 0) if order else local + beyond * self._local(inside, pieces, 1)
             )
-        rows = np.zeros((len(self.knots) + self.degree - 1, len(v)))
-        rows[pieces + np.arange(self.degree + 1)[:, None], np.arange(len(v))] = local
-        return rows
+        return pieces + np.arange(self.degree + 1)[:, None], local
 
     def series(self, v: Node, weights: Floats) -> list[Node]:
         edges = np.unique(self.knots)
@@ -146,11 +153,8 @@ class Periodic(Spline, frozen=True, dict=True):
             f" with a period of {self.knots[-1] - self.knots[0]:.10g}."
         )
 
-    def values(self, v: Any, order: int) -> Floats:
-        rows = super().values(v, order)
-        for position in range(self.count, len(rows)):
-            rows[position % self.count] += rows[position]
-        return rows[: self.count]
+    def sparse_values(self, v: Any, order: int) -> tuple[None, Floats]:
+        return None, self.values(v, order)  # Two splines at one point may be the same function.
 
 
 def _search_tree(v: Node, edges: Floats, pieces: list[Node]) -> Node:
