@@ -15,9 +15,10 @@ from pathlib import Path, PurePosixPath
 import msgspec
 import numpy as np
 from msgspec import Raw, Struct
-from msgspec.structs import replace
 
+from clsqfit.arrays import Floats
 from clsqfit.errors import ClsqfitError, Place
+from clsqfit.language.tree import X
 from clsqfit.model.basis import Basis
 from clsqfit.result.curve import Curve
 from clsqfit.result.outcome import JOURNAL, Outcome
@@ -72,11 +73,21 @@ def _encoded(basis: Basis) -> Raw:
     return Raw(msgspec.json.encode(saved_basis(basis)))
 
 
+@lru_cache(maxsize=32)
+def _decoded(basis: bytes) -> Basis:
+    return restored_basis(msgspec.json.decode(basis, type=SavedBasis))
+
+
+def heights(outcome: Outcome, x: Floats) -> Floats:
+    """The kept curve at these x."""
+    return restored(outcome).curve.values({X: x})
+
+
 def restored(outcome: Outcome) -> Record:
     """As much of the fit's record as was kept."""
     try:
         kept = msgspec.json.decode(outcome.keepsake, type=Keepsake)
-        basis = restored_basis(msgspec.json.decode(kept.basis, type=SavedBasis))
+        basis = _decoded(bytes(kept.basis))
         pairs = list(outcome.coefficients.values())[: len(basis.coefficients)]
         coefficients = [
             CoefficientResult(each.name, each.term, value or 0.0, error, None, None, None, None)
@@ -158,7 +169,7 @@ def load_baseline(path: str | PathLike[str]) -> Record | History:
             with suppress(msgspec.DecodeError, UnicodeError):
                 each = msgspec.json.decode(line, type=Outcome)
                 if each.keepsake:
-                    latest[each.file, each.group, each.y] = replace(each, sketch=b"")
+                    latest[each.file, each.group, each.y] = each
     if not latest:
         cause = "this batch's folder holds no fit that can be a baseline"
         raise ClsqfitError(cause, "Run that batch again, with -o.", Place(str(path)))

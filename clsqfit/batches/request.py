@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from clsqfit.batches.baselines import History, load_baseline
+from clsqfit.batches.baselines import History, heights, load_baseline
 from clsqfit.batches.journal import open_journal
 from clsqfit.batches.paths import expand_paths, is_inside
 from clsqfit.batches.plan import EACH_FOLDER, Plan
@@ -58,7 +58,7 @@ class Request(NamedTuple):
                 if self.junit:
                     outputs.write(self.junit, report.junit(outcomes))
                 if journal:
-                    report.write_summary(outputs, outcomes, journal.folder, self.spec)
+                    report.write_summary(outputs, outcomes, journal.folder, self.spec, heights)
                     journal.finish(outputs, outcomes, inputs)
         return outcomes, _gone(plan.history, outcomes) if plan.history else []
 

@@ -11,7 +11,7 @@ from clsqfit.inference.fitted import Fitted
 from clsqfit.job import Job
 from clsqfit.reading.table import HeldTable
 from clsqfit.result.outcome import Outcome, Series
-from clsqfit.stack import FEWEST, MOST_ROWS
+from clsqfit.stack import FEWEST, suits
 from clsqfit.stack.fitting import fit_stacked
 from clsqfit.stack.member import Member
 
@@ -35,13 +35,14 @@ def stacked(
         """It is equal for members whose outcomes differ only in their names and numbers."""
         task, fit = pair
         if isinstance(fit, Member) and fit.is_bare and task.earlier is None and not is_kept:
-            return id(fit.pilot), fit.table.notes
+            is_replicated = fit.statistics.lack_of_fit_p is not None
+            return id(fit.pilot), fit.table.notes, fit.extrapolated, is_replicated
         return None
 
     for key, alike in groupby(zip(tasks, _fits(tasks, jobs), strict=True), likeness):
         first = summary(*(run := list(alike))[0])
         is_series = key and len(run) >= FEWEST
-        if is_series and isinstance(first, Outcome) and not (first.checks or first.values):
+        if is_series and isinstance(first, Outcome):
             members = [fit for _, fit in run if isinstance(fit, Member)]
             yield series_of([task for task, _ in run], members, first)
         else:
@@ -53,7 +54,7 @@ def _fits(tasks: Sequence[Task], jobs: Sequence[Job]) -> list[Member | Fitted | 
     fits: list[Member | Fitted | None] = [None] * len(tasks)
     alike: defaultdict[object, dict[int, HeldTable]] = defaultdict(dict)
     for place, task in enumerate(tasks):
-        if isinstance(table := task.source, HeldTable) and _suits(table):
+        if isinstance(table := task.source, HeldTable) and suits(table):
             alike[task.response, table.names, table.kinds][place] = table
     for tables in (each for each in alike.values() if len(each) >= FEWEST):
         places = list(tables)
@@ -62,7 +63,3 @@ def _fits(tasks: Sequence[Task], jobs: Sequence[Job]) -> list[Member | Fitted | 
             for position, fit in found.items():
                 fits[places[position]] = fit
     return fits
-
-
-def _suits(table: HeldTable) -> bool:
-    return len(table.held) == 1 and 0 < len(table.held[0].lines) <= MOST_ROWS and not table.faults

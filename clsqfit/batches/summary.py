@@ -9,7 +9,6 @@ from msgspec.structs import asdict, astuple, replace
 
 from clsqfit.batches.baselines import keepsake, matching
 from clsqfit.inference.fitted import Fitted
-from clsqfit.language.tree import X
 from clsqfit.model.terms import Coefficient
 from clsqfit.reading.sources import shown_path
 from clsqfit.report.notes import notes
@@ -26,7 +25,6 @@ if TYPE_CHECKING:
 
 AnyFit = TypeVar("AnyFit", bound="Fitted | Member")
 
-SKETCH_POINTS = 64
 _OWN_FIELDS = ("file", "group", "y", "status", "message", "origin", "folder")
 _NEW = "It is new: the baseline has no earlier fit of it."
 # These are columns only where some fit has them.
@@ -43,9 +41,9 @@ def against_earlier(task: "Task", fitted: AnyFit) -> AnyFit:
 def outcome_of(
     task: "Task", fitted: "Fitted | Member | Record", spec: Spec, is_kept: bool
 ) -> Outcome:
-    """A joint fit comes as its record, and has no one curve to sketch or to keep."""
+    """A joint fit comes as its record, and has no one curve to keep."""
     curve, checks, values = fitted.curve, fitted.checks, fitted.values
-    sketch, kept, remarks = b"", b"", list(notes(fitted))
+    extent, kept, remarks = None, b"", list(notes(fitted))
     if isinstance(fitted, Record):
         estimates = {each.name: (each.estimate, each.std_error) for each in fitted.coefficients}
     else:
@@ -55,9 +53,7 @@ def outcome_of(
         if task.earlier is not None and not fitted.baseline:
             remarks.insert(0, _NEW)
         if is_kept:
-            kept = keepsake(fitted)
-            if curve.extent and not curve.inputs:
-                sketch = curve.values({X: np.linspace(*curve.extent, SKETCH_POINTS)}).tobytes()
+            extent, kept = None if curve.inputs else curve.extent, keepsake(fitted)
     named = {each.name: (each.value, each.std_error) for each in values}
     return Outcome(
         shown_path(task.file),
@@ -71,8 +67,7 @@ def outcome_of(
         values=list(named),
         folder=task.folder,
         x_label=fitted.data.x_label,
-        extent=curve.extent,
-        sketch=sketch,
+        extent=extent,
         keepsake=kept,
         key=task.key,
     )
@@ -85,14 +80,19 @@ def series_of(tasks: "Sequence[Task]", members: "Sequence[Member]", first: Outco
     figures["rows"] = [each.rows.used for each in members]
     estimates = zip(*(each.estimates for each in members), strict=True)
     errors = zip(*(each.std_errors for each in members), strict=True)
+    named = zip(*(each.value_figures or () for each in members), strict=True)
+    values: dict[str, Any] = {
+        name: tuple(zip(*pairs, strict=True))
+        for name, pairs in zip(first.values, named, strict=True)
+    }
     shown = {file: shown_path(file) for file in {task.file for task in tasks}}
     return Series(
         first,
         [shown[task.file] for task in tasks],
         [task.group for task in tasks],
-        [each.extent for each in members],
         {name: figures.get(name) or [value] * len(tasks) for name, value in first.figures.items()},
-        dict(zip(first.coefficients, zip(estimates, errors, strict=True), strict=True)),
+        dict(zip(first.coefficients, zip(estimates, errors, strict=True), strict=False)) | values,
+        [each.subjects or [] for each in members],
     )
 
 

@@ -94,6 +94,11 @@ class Design:
         parts = self.map(lambda part: self._reduced(part, factors(part) if factors else None))
         return merge(parts).shortest()
 
+    def unreduced(self) -> Triangle:
+        """A few rows, standing for themselves."""
+        parts = self.map(lambda part: self._checked(part, part.matrix.T))
+        return Triangle(np.vstack(list(parts)), self.rows.count)
+
     def reduce_by(self, labels: Ints) -> dict[int, Triangle]:
         """One triangle for the rows of each label."""
 
@@ -153,9 +158,14 @@ class Design:
         triangle = reduce_block(
             (part.matrix if factors is None else part.matrix * factors).T, stiff
         )
-        if not np.abs(triangle.matrix).max() < _LARGEST:
-            raise self._fault(part)
+        self._checked(part, triangle.matrix)
         return triangle
+
+    def _checked(self, part: Part, matrix: Floats) -> Floats:
+        """`matrix` is made from the part, and is not finite if the part is not."""
+        if not np.abs(matrix).max() < _LARGEST:
+            raise self._fault(part)
+        return matrix
 
     def _fault(self, part: Part) -> ClsqfitError:
         """Names the row and the term that is not finite, or is too large."""

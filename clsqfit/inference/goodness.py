@@ -6,12 +6,11 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from clsqfit.arrays import EPS, Floats
+from clsqfit.arrays import EPS
 from clsqfit.estimators.base import Estimate
 from clsqfit.inference.cells import pooled
 from clsqfit.inference.covariance import NO_FREEDOM, Covariance
 from clsqfit.inference.residuals import Extremes
-from clsqfit.inference.screening import Sample
 from clsqfit.language.tree import X
 from clsqfit.numerics.tails import chi2_tail, f_tail
 from clsqfit.rows.rows import RowBlock, Rows
@@ -95,14 +94,13 @@ def lack_of_fit(estimate: Estimate, covariance: Covariance, seen: Extremes) -> f
     roots = np.ones(rows.count)
     if rows.sample.weighting is not None:
         roots = rows.gather(lambda block: block.sqrt_weights)
-    return lack_of_fit_p(sample, roots, covariance.parameters)
-
-
-def lack_of_fit_p(sample: Sample, roots: Floats, parameters: float) -> float | None:
-    """The sample has all the rows, and `roots` are the square roots of their weights."""
     weights, sums = pooled(sample.x, np.array([roots * roots, roots * sample.residuals]))[1]
     total, lack = float(sample.residuals @ sample.residuals), float(sums @ (sums / weights))
-    above, below = len(sums) - parameters, len(roots) - len(sums)
+    return lack_of_fit_p(total, lack, len(sums) - covariance.parameters, len(roots) - len(sums))
+
+
+def lack_of_fit_p(total: float, lack: float, above: float, below: int) -> float | None:
+    """Of the `total` sum of squares, `lack` is in the means, with `above` degrees of freedom."""
     # Replicates that agree to rounding are copies, and say nothing of the scatter.
     if above <= NO_FREEDOM or not below or total - lack <= 1e3 * EPS * total:
         return None

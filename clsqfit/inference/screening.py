@@ -111,21 +111,26 @@ def may_be_serial(pools: Pools, parameters: float) -> bool:
             return True
         values = values[counts > 0] / np.sqrt(counts[counts > 0])
         between, inside = float(values @ values), float(counts.sum()) - len(values)
-    if not between:
-        return False
-    if are_alike(float(values[1:] @ values[:-1]) / between, len(values), parameters):
-        return True
-    if 4 * inside**2 < len(values):  # So few ties move the real test by half a standard error.
-        return False
-    free = max(len(values) - parameters, 1)
-    spread = _SUSPECT * math.sqrt(2 / free + 2 / inside)
-    return between / free > (1 + spread) * (squares - between) / inside
+    lagged = float(values[1:] @ values[:-1])
+    return between > 0 and bool(
+        are_alike(lagged, between, squares, len(values), inside, parameters)
+    )
 
 
-def are_alike(correlation: Any, cells: Any, parameters: float) -> Any:
-    """Whether this correlation of neighbouring cells is suspect, for one fit or for many."""
+def are_alike(
+    lagged: Any, between: Any, squares: Any, cells: Any, inside: Any, parameters: float
+) -> Any:
+    """The test behind `may_be_serial`, for one fit or for many.
+
+    The cells' sums, each over the root of its count, have the sum of squares `between`, and their
+    neighbours the sum of products `lagged`. `inside` is the number of rows less that of `cells`.
+    """
     # The fit takes at most one from the degrees of freedom, and from the lagged sum, per parameter.
-    return (correlation + parameters / np.maximum(cells - parameters, 1)) * cells**0.5 > _SUSPECT
+    free = np.maximum(cells - parameters, 1)
+    found = (lagged / between + parameters / free) * cells**0.5 > _SUSPECT
+    has_ties = 4 * inside**2 >= cells  # Fewer move the real test by half a standard error at most.
+    spread = _SUSPECT * (2 / free + 2 / (inside + (inside == 0))) ** 0.5
+    return found | (has_ties & (between * inside > (1 + spread) * (squares - between) * free))
 
 
 def sizes_of(sample: Sample) -> Floats:

@@ -13,7 +13,7 @@ from clsqfit.report.document import TextTable, printable
 from clsqfit.report.files import Outputs
 from clsqfit.report.notes import failure_text
 from clsqfit.report.records import Columns, cell, figure, write_csv
-from clsqfit.result.outcome import Outcome, Outcomes, Series
+from clsqfit.result.outcome import Heights, Outcome, Outcomes, Series
 from clsqfit.spec.keys import Spec
 
 SUMMARY = "summary.csv"
@@ -185,12 +185,15 @@ def junit(outcomes: Outcomes) -> bytes:
     return document + b"\n"
 
 
-def write_summary(outputs: Outputs, outcomes: Outcomes, folder: Path, spec: Spec) -> None:
+def write_summary(
+    outputs: Outputs, outcomes: Outcomes, folder: Path, spec: Spec, heights: Heights
+) -> None:
     from clsqfit.report import plots  # matplotlib takes longer to load than most fits take
 
     with outputs.open(folder / SUMMARY) as file:
         write_csv(file, summary_records(outcomes))
-    outputs.write(folder / "curves.png", plots.rendered(plots.curves_figure(outcomes, spec)))
+    curves = plots.curves_figure(outcomes, spec, heights)
+    outputs.write(folder / "curves.png", plots.rendered(curves))
     outputs.write(
         folder / "coefficients.png", plots.rendered(plots.coefficient_figure(outcomes, spec))
     )

@@ -209,12 +209,16 @@ def _compare(node: Node, sides: list[_Value]) -> tuple[Any, _Comparison]:
     for sign, (gap, noise) in zip(node.name.split(), gaps, strict=True):
         holds = holds & COMPARISONS[sign](np.where(np.abs(gap) <= noise, 0, gap), 0)
         margin = np.minimum(margin, {">": gap, "<": -gap}.get(sign[0], -np.abs(gap)))
-    # The subject of 0.9 <= gain <= 1.1 is its middle; otherwise the first side that is no number.
-    middle_first = sorted(range(len(sides)), key=lambda i: i != 1 or len(sides) < 3)
-    subject = next((i for i in middle_first if any(map(_is_subject, walk(node.args[i])))), 0)
-    values = np.broadcast_to(sides[subject].value, np.shape(margin))
+    values = np.broadcast_to(sides[subject_of(node)].value, np.shape(margin))
     value = float(values.flat[np.argmin(margin)])
     return 1.0 * holds, _Comparison(bool(holds.all()), value, float(np.min(margin)), gaps)
+
+
+def subject_of(comparison: Node) -> int:
+    """The middle of 0.9 <= gain <= 1.1; otherwise the first side that is no number."""
+    sides = comparison.args
+    middle_first = sorted(range(len(sides)), key=lambda i: i != 1 or len(sides) < 3)
+    return next((i for i in middle_first if any(map(_is_subject, walk(sides[i])))), 0)
 
 
 def _is_subject(node: Node) -> bool:

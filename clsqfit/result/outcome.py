@@ -1,13 +1,14 @@
 """One fit of a batch, reduced to what the batch reports."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from typing import Any, Literal
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Literal, TypeAlias
 
 import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from clsqfit.arrays import Floats
 from clsqfit.result.schema import CheckResult
 
 JOURNAL = "journal.jsonl"  # the file of a batch's folder that holds its outcomes
@@ -29,13 +30,15 @@ class Outcome(Struct, frozen=True, omit_defaults=True, gc=False):
     values: list[str] = []  # which of those are values
     folder: str | None = None
     x_label: str | None = None
-    extent: tuple[float, float] | None = None
-    sketch: bytes = b""  # the curve at even steps over its extent, as doubles
-    keepsake: bytes = b""  # what a later batch needs of this fit, to take it as a baseline
+    extent: tuple[float, float] | None = None  # of x, if the keepsake is a curve of x alone
+    keepsake: bytes = b""  # enough of the fit to draw it, or to take it as a later batch's baseline
     key: str = ""  # a digest of all that the fit depends on
     digests: dict[str, bytes] = {}  # of each file that was written to its folder, by name
     is_recalled: bool = False  # taken from an earlier run by --resume
     is_unwanted: bool = False  # a group that `where` leaves out, which gets no record
+
+
+Heights: TypeAlias = Callable[[Outcome, Floats], Floats]  # of a kept curve, at some x
 
 
 class Series(Struct, frozen=True):
@@ -47,9 +50,9 @@ class Series(Struct, frozen=True):
     first: Outcome
     files: Sequence[str]
     groups: Sequence[str | None]
-    extents: Sequence[tuple[float, float] | None]
     figures: dict[str, Sequence[Any]]
     coefficients: dict[str, tuple[Sequence[float], Sequence[float]]]  # with their errors
+    subjects: Sequence[Sequence[float]]  # for each outcome, the value in each of its checks
 
     def __iter__(self) -> Iterator[Outcome]:
         for i, (file, group) in enumerate(zip(self.files, self.groups, strict=True)):
@@ -57,7 +60,10 @@ class Series(Struct, frozen=True):
                 self.first,
                 file=file,
                 group=group,
-                extent=self.extents[i],
+                checks=[
+                    replace(check, value=value)
+                    for check, value in zip(self.first.checks, self.subjects[i], strict=True)
+                ],
                 figures={name: column[i] for name, column in self.figures.items()},
                 coefficients={name: (a[i], e[i]) for name, (a, e) in self.coefficients.items()},
             )

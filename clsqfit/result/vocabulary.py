@@ -128,7 +128,11 @@ class Vocabulary(NamedTuple):
     @classmethod
     def of(cls, record: Findings, baseline: Findings | None = None) -> "Vocabulary":
         """With the values that the fit already has."""
-        trees = {each.name: defined_as(each.name, each.text) for each in record.values}
+        trees = {
+            each.name: defined_as(each.name, each.text)
+            for each in record.values
+            if each.name != each.text
+        }
         return cls(record, trees, baseline)
 
     def reduced(self, tree: Node, within: str = "") -> Node:

@@ -39,6 +39,7 @@ _MOST_COARSE = 48
 _FINE = 4
 _STRENGTHS_AT_ONCE = 64  # which bounds the memory of the hat matrix's formulas
 _WIDE = 64  # columns, past which the hat matrix beats refits, and patterns of constraints do not
+_SMALL_CELLS = 2**14  # Up to here the hat matrix beats refits too, by its fewer calls.
 _PATTERN_ROWS = 100  # With fewer, each row has a pattern of binding constraints to itself.
 
 
@@ -94,6 +95,8 @@ class Scorer(Struct, frozen=True, eq=False, dict=True):
     @cached_property
     def whole(self) -> Triangle:
         """All the rows."""
+        if self._has_formula and self._is_small and self.rules.folds.labels is not None:
+            return self.design.unreduced()
         is_direct = self._has_formula or self._has_patterns
         return self.design.reduce() if is_direct else merge(self._held_out.values())
 
@@ -106,10 +109,14 @@ class Scorer(Struct, frozen=True, eq=False, dict=True):
         """Whether the hat matrix gives the errors, and gives them sooner than refits would."""
         folds, model, count = self.rules.folds, self.design.model, self.design.rows.count
         is_square = count > _WIDE and is_kept_whole(count, model.basis.size + 2)
-        is_square &= folds.split != "forward"
+        is_held = (is_square or self._is_small) and folds.split != "forward"
         rescales = bool(model.definition.spec.scale and model.definition.spec.ridge)
         is_fixed = not (self._nonlinearity or rescales)
-        return folds.kind == "gcv" or (is_fixed and (folds.kind == "loo" or is_square))
+        return folds.kind == "gcv" or (is_fixed and (folds.kind == "loo" or is_held))
+
+    @property
+    def _is_small(self) -> bool:
+        return self.design.rows.count * (self.design.model.basis.size + 2) <= _SMALL_CELLS
 
     @cached_property
     def _has_patterns(self) -> bool:

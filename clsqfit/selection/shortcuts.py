@@ -6,7 +6,8 @@ formula loses its digits, and the fold is handed back to be refitted. Where U is
 (`complete`) the first term is zero, and is left out to keep a near interpolant's digits.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import groupby, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ import numpy as np
 from clsqfit.arrays import Floats, Ints
 from clsqfit.estimators.design import Design, Part, by_label
 from clsqfit.selection.fold_errors import CV_LOSSES, FoldErrors
+from clsqfit.selection.folds import ALWAYS_TRAINED
 from clsqfit.solver.failures import Undetermined
 from clsqfit.solver.left_out import LeftOut
 from clsqfit.solver.linear import solve_on
@@ -21,6 +23,7 @@ from clsqfit.solver.path import RegularizationPath, Spectrum
 from clsqfit.solver.problem import Problem
 
 _TRUSTED = 1e-6  # the least eigenvalue of a block of I − H, relative to what went into it
+_STACK_CELLS = 2**18  # Folds go together until they fill about so many.
 _ROWS_AT_ONCE = 4096  # which bounds the memory of `LeftOut`
 
 
@@ -105,40 +108,49 @@ def leave_folds_out(
     data, left = path.problem.data, spectrum.left
     complete = left.shape[0] == left.shape[1]
     residuals = smoother.residuals(data.target - data.design @ spectrum.z, left, complete)
-    floors = smoother.floors(complete)
-    total, doubtful = FoldErrors(len(strengths)), []
-    for fold, members in by_label(labels):
-        try:
-            held = [
-                _held_out(left[members], kept, floor, row[members], complete)
-                for kept, floor, row in zip(smoother.kept, floors, residuals, strict=True)
-            ]
-        except np.linalg.LinAlgError:
-            doubtful.append(fold)
-            continue
-        sqrt_weights = data.ones[members]
-        errors = CV_LOSSES[loss](np.array(held) / sqrt_weights, data.target[members] / sqrt_weights)
-        total.add(
-            FoldErrors.of((errors @ sqrt_weights**2 / (sqrt_weights @ sqrt_weights))[:, None])
-        )
+    total, doubtful = FoldErrors(len(strengths)), list[int]()
+    for folds, members in _stacks_of_folds(labels, len(strengths) * left.shape[1]):
+        held = _held_out(smoother, left[members], residuals[:, members], complete)
+        is_trusted = ~np.isnan(held).any(axis=(0, 2))
+        doubtful += folds[~is_trusted].tolist()
+        roots, target = data.ones[members], data.target[members]
+        errors = CV_LOSSES[loss](held / roots, target / roots)
+        means = np.vecdot(errors, roots**2) / np.vecdot(roots, roots)
+        total.add(FoldErrors.of(means[:, is_trusted]))
     return total, np.array(doubtful, np.intp)
 
 
-def _held_out(
-    left: Floats, kept: Floats, floor: float, residuals: Floats, complete: bool
-) -> Floats:
+def _stacks_of_folds(labels: Ints, cells_per_row: int) -> Iterator[tuple[Ints, Ints]]:
+    """The labels of K folds that have m rows each, and those rows (K × m)."""
+    tested = (each for each in by_label(labels) if each[0] != ALWAYS_TRAINED)
+    for size, same in groupby(sorted(tested, key=lambda f: len(f[1])), lambda f: len(f[1])):
+        while some := list(islice(same, 1 + _STACK_CELLS // (size * cells_per_row + 1))):
+            yield np.array([fold for fold, _ in some]), np.array([rows for _, rows in some])
+
+
+def _held_out(smoother: _Smoother, left: Floats, residuals: Floats, complete: bool) -> Floats:
+    """S × K × m, for S strengths, like the `residuals`. `left` has the folds' rows of U."""
+    kept, right = smoother.kept[:, None, None], residuals[..., None]
+    scaled = left * np.sqrt(kept if complete else 1 - kept)
+    turned, (rows, directions) = scaled.swapaxes(2, 3), left.shape[1:]
+    floors = smoother.floors(complete) + 1e-15
+    # No eigenvalue of a block can be below the least share that is kept.
+    floors[smoother.kept.min(axis=1, initial=1) > floors] = 0
     if complete:
-        scaled = left * np.sqrt(kept)
-        return _solved(scaled @ scaled.T, residuals, kept, floor)
-    scaled = left * np.sqrt(1 - kept)
-    if len(scaled) <= scaled.shape[1]:
-        return _solved(np.eye(len(scaled)) - scaled @ scaled.T, residuals, kept, floor)
+        return _solved(scaled @ turned, right, floors)[..., 0]
+    if rows <= directions:
+        return _solved(np.eye(rows) - scaled @ turned, right, floors)[..., 0]
     # Woodbury's identity swaps a block of many rows for one of few directions.
-    inner = np.eye(scaled.shape[1]) - scaled.T @ scaled
-    return residuals + scaled @ _solved(inner, residuals @ scaled, kept, floor)
+    inner = _solved(np.eye(directions) - turned @ scaled, turned @ right, floors)
+    return np.asarray(residuals + (scaled @ inner)[..., 0])
 
 
-def _solved(block: Floats, right: Floats, kept: Floats, floor: float) -> Floats:
-    if kept.min(initial=1) <= floor + 1e-15:  # Otherwise no eigenvalue can be that small.
-        np.linalg.cholesky(block - (floor + 1e-15) * np.eye(len(block)))
-    return np.asarray(np.linalg.solve(block, right))
+def _solved(blocks: Floats, right: Floats, floors: Floats) -> Floats:
+    """NaN for a block that has an eigenvalue below the floor of its strength."""
+    identity, tested = np.eye(blocks.shape[-1]), floors > 0
+    try:
+        np.linalg.cholesky(blocks[tested] - floors[tested, None, None, None] * identity)
+    except np.linalg.LinAlgError:
+        is_low = np.linalg.eigvalsh(blocks)[..., 0] <= floors[:, None]
+        blocks[is_low], right = identity, np.where(is_low[..., None, None], np.nan, right)
+    return np.asarray(np.linalg.solve(blocks, right))

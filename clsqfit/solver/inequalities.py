@@ -125,6 +125,10 @@ def _verified(problem: Problem, exchange: Exchange, implied: Ints) -> Solution:
     """The solution on the rows that bind in a finished exchange, and on the `implied` ones."""
     relaxed, rows, data = exchange.problem, exchange.rows, problem.data
     active, force = exchange.distance.active, exchange.forces()
+    is_untouched = relaxed is problem and not exchange.distance.w.any() and not len(active)
+    if is_untouched and exchange.is_feasible(exchange.z, exchange.slack(exchange.z)):
+        nothing = rows.select(active)
+        return Solution(exchange.z, exchange.factor, problem.null_space, nothing, problem.strength)
     if relaxed.penalty is not problem.penalty:
         # A row that binds only because ties were broken determines nothing.
         pull = force[active] * exchange.lengths[active]

@@ -50,6 +50,8 @@ def eliminate(
     space = NullSpace(np.zeros(len(sizes)), span, np.empty((len(sizes), 0)))
     if not len(equalities.values):
         return space
+    if span is None and (pinned := _pinned(equalities)):
+        return pinned
     noise = space.bound_along(equalities.noise + EPS * np.abs(equalities.rows))
     elimination = _Elimination(
         space.along(equalities.rows), equalities.values, noise, space.bound_along(sizes)
@@ -62,6 +64,21 @@ def eliminate(
             np.abs(lifted) <= _SAFETY * len(directions) * EPS * (np.abs(span) @ np.abs(directions))
         ] = 0
     return NullSpace(space.lift(particular), lifted, space.lift(inverse))
+
+
+def _pinned(equalities: Relations) -> NullSpace | None:
+    """If each row gives another coefficient its value, as in every step of a formula's fit."""
+    count, width = equalities.rows.shape
+    rows, columns = np.nonzero(equalities.rows)
+    if rows.tolist() != list(range(count)) or len(set(columns.tolist())) < count:
+        return None
+    entries = equalities.rows[rows, columns]
+    if not (np.abs(entries) > 2 * _SAFETY * equalities.noise[rows, columns]).all():
+        return None
+    particular, inverse, is_free = np.zeros(width), np.zeros((width, count)), np.ones(width, bool)
+    particular[columns], inverse[columns, rows] = equalities.values / entries, 1 / entries
+    is_free[columns] = False
+    return NullSpace(particular, np.eye(width).compress(is_free, axis=1), inverse)
 
 
 class _Elimination:

@@ -6,11 +6,14 @@ whose residuals call for no note. Any other table is left to `pipeline.fit_table
 """
 
 from clsqfit.job import Job
-from clsqfit.model.quantities import is_row_test
+from clsqfit.language.tree import Node, walk
+from clsqfit.model.quantities import derivative_order, is_row_test
+from clsqfit.reading.table import HeldTable
+from clsqfit.result.vocabulary import is_search, varies
 from clsqfit.spec.keys import KEYS, READING, REPORT
 
 FEWEST = 6  # members. Fewer are as quickly fitted one at a time.
-MOST_ROWS = 4096  # of a member. A longer one spends its time in arithmetic.
+_MOST_ROWS = 4096  # of a member. A longer one spends its time in arithmetic.
 
 # Any other key, and so any new one, sends a batch the general way.
 _KEYS = {
@@ -19,6 +22,22 @@ _KEYS = {
     *("outlier_alpha", "by"),
     *(name for name, key in KEYS.items() if key.topic in (READING, REPORT)),
 }
+
+
+def suits(table: HeldTable) -> bool:
+    return len(table.held) == 1 and 0 < len(table.held[0].lines) <= _MOST_ROWS and not table.faults
+
+
+def has_own_work(job: Job) -> bool:
+    """Whether a value or a check takes longer for each member than `stack.derived` would."""
+    spec = job.spec
+
+    def is_slow(node: Node) -> bool:
+        is_curve = derivative_order(node) is not None and bool(spec.formula)
+        is_scanned = is_search(node) or node.is_call("integral") or varies(node)
+        return is_curve or is_scanned or node.is_call("baseline")
+
+    return any(is_slow(node) for tree in (*spec.values, *spec.checks) for node in walk(tree))
 
 
 def may_stack(job: Job) -> bool:

@@ -17,6 +17,7 @@ from clsqfit.inference.goodness import Totals, statistics_from
 from clsqfit.language.tree import X
 from clsqfit.model.basis import Basis
 from clsqfit.reading.table import Table
+from clsqfit.report.errors import error_notes
 from clsqfit.result.checks import run_check
 from clsqfit.result.curve import Curve
 from clsqfit.result.record import Record
@@ -32,6 +33,7 @@ from clsqfit.result.schema import (
 )
 from clsqfit.result.values import values_of
 from clsqfit.spec.keys import Spec
+from clsqfit.stack.derived import Derived, Figures, derived_of
 from clsqfit.stack.linear import Solutions
 from clsqfit.stack.rows import Stack
 from clsqfit.statistics import Statistics
@@ -50,6 +52,10 @@ class Member(Struct, frozen=True, eq=False, dict=True):
     std_errors: list[float]
     extent: tuple[float, float] | None
     baseline: Record | None
+    # These are None where the stack has left the values or the checks to the member itself.
+    value_figures: list[tuple[float, float]] | None = None  # each value, with its error
+    extrapolated: list[bool] = []  # for each value
+    subjects: list[float] | None = None  # of the checks, which all pass
 
     cv = errors = None
     outlier_count = 0
@@ -60,7 +66,8 @@ class Member(Struct, frozen=True, eq=False, dict=True):
     def is_bare(self) -> bool:
         """Whether there is nothing to say of it that is not so of every other in its file."""
         has_tests = self.statistics.lack_of_fit_p is not None or self.asked.absolute_sigma
-        return not (self.rows.skipped or has_tests)
+        is_settled = self.value_figures is not None and self.subjects is not None
+        return is_settled and not (self.rows.skipped or (has_tests and any(error_notes(self))))
 
     @cached_property
     def data(self) -> Data:
@@ -108,6 +115,9 @@ class Member(Struct, frozen=True, eq=False, dict=True):
 
     @cached_property
     def values(self) -> list[Value]:
+        if self.value_figures is not None:
+            own = zip(self.pilot.values, self.value_figures, self.extrapolated, strict=True)
+            return [Value(v.name, v.text, *pair, None, None, beyond) for v, pair, beyond in own]
         derived = self.pilot.estimate.setup.model.definition.layout.values
         return values_of(self, derived, self.asked.values, self.baseline, with_intervals=False)
 
@@ -115,6 +125,9 @@ class Member(Struct, frozen=True, eq=False, dict=True):
     def checks(self) -> list[CheckResult]:
         """None of them speaks of single rows, so they need no residuals."""
         spec = self.asked
+        if self.subjects is not None:
+            own = zip(spec.checks, self.subjects, strict=True)
+            return [CheckResult(tree.typed, True, subject, []) for tree, subject in own]
         return [
             run_check(tree, self, self.baseline, spec.date_format, partial(iter, ()))
             for tree in spec.checks
@@ -145,9 +158,9 @@ def members(
     """Each member, with the position of its table."""
     stack, found, definition = fits.stack, fits.found, pilot.estimate.setup.model.definition
     parameters, is_sigma = found.reach.shape[1], definition.binding.is_sigma
-    dofs, errors = stack.counts - float(parameters), fits.unit_errors
-    if not pilot.asked.absolute_sigma:
-        errors = errors * np.sqrt(found.sse / dofs)[:, None]
+    dofs = stack.counts - float(parameters)
+    scales = np.ones(len(dofs)) if pilot.asked.absolute_sigma else np.sqrt(found.sse / dofs)
+    errors = fits.unit_errors * scales[:, None]
     # The statistics ask nothing of a covariance but its degrees of freedom.
     covariances = {dof: Covariance(np.empty(0), parameters, dof) for dof in {*dofs.tolist()}}
     statistics = map(
@@ -161,8 +174,31 @@ def members(
     own = zip(statistics, fits.reported.tolist(), errors.tolist(), extents, strict=True)
     # Thousands of members wait for their turn, so they keep nothing that only the screen needed.
     fits = fits._replace(found=found._replace(reach=np.empty(0), residuals=np.empty(0)))
-    for i, (at, figures) in enumerate(zip(stack.members.tolist(), own, strict=True)):
-        yield at, Member(pilot, fits, i, tables[at], tallies[at], *figures, pilot.baseline)
+    places, is_asked = stack.members.tolist(), bool(pilot.values or pilot.asked.checks)
+    nothing: Any = None if is_asked else []
+    made = [
+        Member(pilot, fits, i, tables[at], tallies[at], *each, pilot.baseline, nothing, [], nothing)
+        for i, (at, each) in enumerate(zip(places, own, strict=True))
+    ]
+    if made and is_asked:
+        ends = np.array(extents) if definition.x else None
+        roots = found.factor * scales[:, None, None]
+        figures = Figures([*made], found.z, roots, fits.reported, errors, ends)
+        made = list(_with_derived(made, derived_of(figures, pilot.asked.checks)))
+    return zip(places, made, strict=True)
+
+
+def _with_derived(made: list[Member], derived: Derived) -> Iterator[Member]:
+    columns = (each.tolist() for each in derived)
+    for member, values, errors, beyond, has_values, subjects, has_passed in zip(
+        made, *columns, strict=True
+    ):
+        yield replace(
+            member,
+            value_figures=list(zip(values, errors, strict=True)) if has_values else None,
+            extrapolated=beyond,
+            subjects=subjects if has_passed else None,
+        )
 
 
 def _ends(values: Floats) -> tuple[float, float]:

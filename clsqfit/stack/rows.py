@@ -56,7 +56,7 @@ class Stack(NamedTuple):
 
 
 class NotShared(Exception):
-    """The model learns something from the rows in which the members differ."""
+    """What is asked for cannot be done once for all the members, since they differ in it."""
 
 
 class SharedDomain(NamedTuple):

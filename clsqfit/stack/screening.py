@@ -56,13 +56,20 @@ class Screen(Struct, frozen=True, eq=False, dict=True):
 
     def lack_of_fit(self) -> list[float | None]:
         """The p value for each plain member in which x is replicated."""
-        values: list[float | None] = [None] * len(self._dof)
-        if self.model.definition.x and set(self.model.basis.inputs) <= {X}:
-            has_ties = self._has_ties if self._order == self.model.definition.x else self._ties(X)
-            for i in np.flatnonzero(self.is_plain & has_ties).tolist():
-                roots = self._roots[i, : self.stack.counts[i]]
-                values[i] = lack_of_fit_p(self._sample(i), roots, self._parameters)
-        return values
+        definition = self.model.definition
+        is_tested = definition.x and set(self.model.basis.inputs) <= {X}
+        if not is_tested or (self._order == definition.x and not self._has_ties):
+            return [None] * len(self._dof)
+        x, roots = self.stack.inputs[X], self.stack.sqrt_weights
+        order = np.argsort(x, axis=1)
+        both = (roots * roots, roots * self.found.residuals)
+        x, *both_sorted = (np.take_along_axis(each, order, axis=1) for each in (x, *both))
+        weights, sums = _cell_sums(x, both_sorted)
+        cells = np.count_nonzero(weights, axis=1)
+        lack = np.vecdot(sums, sums / np.where(weights > 0, weights, 1))
+        figures = self.found.sse, lack, cells - self._parameters, self.stack.counts - cells
+        tests = zip(self.is_plain.tolist(), *(each.tolist() for each in figures), strict=True)
+        return [lack_of_fit_p(*each) if is_plain else None for is_plain, *each in tests]
 
     @property
     def _parameters(self) -> int:
@@ -134,19 +141,26 @@ class Screen(Struct, frozen=True, eq=False, dict=True):
 
     @cached_property
     def _may_be_serial(self) -> Bools:
-        residuals, counts = self.found.residuals, self.stack.counts
-        lagged = np.vecdot(residuals[:, 1:], residuals[:, :-1]) / self.found.sse
-        are_alike = screening.are_alike(lagged, counts, self._parameters)
-        return np.asarray((are_alike | self._has_ties) & (self._order is not None))
+        if self._order is None:
+            return np.zeros(len(self._dof), bool)
+        values, cells, sse = self.found.residuals, self.stack.counts, self.found.sse
+        if self._has_ties:
+            keys, is_real = self.stack.inputs[self._order], np.sign(self.stack.sqrt_weights)
+            counts, sums = _cell_sums(keys, [is_real, values])
+            values, cells = sums / np.sqrt(np.maximum(counts, 1)), np.count_nonzero(counts, axis=1)
+        lagged, between = np.vecdot(values[:, 1:], values[:, :-1]), np.vecdot(values, values)
+        inside = self.stack.counts - cells
+        return np.asarray(
+            screening.are_alike(lagged, between, sse, cells, inside, self._parameters)
+        )
 
     @cached_property
-    def _has_ties(self) -> Bools:
-        return self._ties(self._order) if self._order else np.zeros(len(self._dof), bool)
-
-    def _ties(self, of: Node) -> Bools:
-        values = self.stack.inputs[of] if of == self._order else np.sort(self.stack.inputs[of])
-        steps = np.count_nonzero(values[:, 1:] != values[:, :-1], axis=1)
-        return np.asarray(steps + 1 < self.stack.counts)
+    def _has_ties(self) -> bool:
+        """Whether any member has rows that tie in their order."""
+        assert self._order is not None
+        keys = self.stack.inputs[self._order]
+        steps = np.count_nonzero(keys[:, 1:] != keys[:, :-1], axis=1)
+        return bool((steps + 1 < self.stack.counts).any())
 
     def _has_pattern(self, which: Bools) -> Bools:
         """For each of those members, whether `inference.allowance` would find one."""
@@ -160,9 +174,16 @@ class Screen(Struct, frozen=True, eq=False, dict=True):
         return found
 
 
+def _cell_sums(keys: Floats, arrays: list[Floats]) -> list[Floats]:
+    """Each member's sums over its runs of equal keys, in order and followed by zeros."""
+    is_new = np.ones(keys.shape, bool)
+    is_new[:, 1:] = keys[:, 1:] != keys[:, :-1]
+    places = is_new.cumsum(axis=1) + np.arange(-1, keys.size - 1, keys.shape[1])[:, None]
+    sums = (np.bincount(places.ravel(), each.ravel(), keys.size) for each in arrays)
+    return [np.asarray(each, float).reshape(keys.shape) for each in sums]
+
+
 def _is_serial(sample: Sample, reach: Floats) -> bool:
-    if not screening.may_be_serial(screening.pools_of(sample.order, sample.residuals), len(reach)):
-        return False
     values = np.vstack([reach, sample.residuals])
     totals = pooled(sample.order, np.vstack([values, np.ones(len(sample.order))]))[1]
     return serial.periodogram_of(serial.modes_from(totals, values @ values.T)).is_serial()

@@ -126,15 +126,15 @@ def test_a_search_of_two_parameters_colours_each_cell_by_its_error(drawn):
 def test_a_batch_shows_each_curve_and_each_coefficient():
     outcomes = Outcomes()
     for name, status, gain in (("a", "ok", 2.0), ("b", "failed", 3.0)):
-        curve = {"extent": (0.0, 1.0), "sketch": np.array([0, gain]).tobytes(), "x_label": "t"}
+        curve = {"extent": (0.0, 1.0), "x_label": "t"}
         coefficients = {"gain": (gain, 0.5)}
         outcomes.add(Outcome(f"in/{name}", None, "v", status, coefficients=coefficients, **curve))
     outcomes.add(Outcome("in/c", None, "v", "error", "unreadable"))
     curves, panels = (
-        plots.curves_figure(outcomes, Spec()),
+        plots.curves_figure(outcomes, Spec(), lambda each, x: each.coefficients["gain"][0] * x),
         plots.coefficient_figure(outcomes, Spec()),
     )
-    assert_array_equal(artist(curves, "b (failed)").get_xydata(), [[0, 0], [1, 3]])
+    assert_array_equal(artist(curves, "b (failed)").get_xydata()[[0, -1]], [[0, 0], [1, 3]])
     assert (legend(curves), axis_labels(curves)) == (["a", "b (failed)"], ("t", "v"))
     assert curves.axes[0].get_title("left") == "2 of 3 fits"
     assert_array_equal(artist(panels, "failed").get_xydata(), [[2, 3]])

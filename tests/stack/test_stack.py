@@ -59,8 +59,8 @@ def assert_alike(stacked, alone, least=0.8, tolerance=1e-10):
         for (a, error), (b, wanted) in zip(
             ours.pop("coefficients").values(), theirs.pop("coefficients").values(), strict=True
         ):
-            assert error == pytest.approx(wanted, rel=1e-8)
-            assert abs(a - b) <= tolerance * (abs(b) + wanted) * bool(wanted)
+            assert error == (wanted and pytest.approx(wanted, rel=1e-8))
+            assert a is b is None or abs(a - b) <= tolerance * (abs(b) + wanted) * bool(wanted)
         for check, other in zip(ours.pop("checks"), theirs.pop("checks"), strict=True):
             assert (check.passed, check.value) == (other.passed, pytest.approx(other.value))
         assert ours == theirs
@@ -201,3 +201,44 @@ def test_groups_print_alike_with_and_without_an_output_folder(tmp_path, form):
     bare, kept = run(*options), run(*options, "-o", tmp_path / "out")
     assert (bare.stdout, bare.stderr) == (kept.stdout, kept.stderr)
     assert len(bare.stdout.splitlines()) > 30
+
+
+VALUES = ["v: a1/a2", "w: y(2) - y'(4.9)*std_error(a1)", "a2", "log(a2)", "top: max(y)"]
+CHECKS = ["-1 < a2 <= 1", "r2 > 0.5 and y(1) > 2", "outliers == 0", "a1 < 3 or a2 > 0", "v > 0"]
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        *({"values": [each]} for each in VALUES),
+        *({"values": [VALUES[0], "a2"], "checks": [each]} for each in CHECKS),
+        {"constraints": ["y(0) = 3"], "checks": ["y(0) == 3", "y(0) > 3"]},
+    ],
+    ids=str,
+)
+def test_values_and_checks_of_a_stack_are_those_of_each_fit(tmp_path, keys):
+    assert_alike(*both_ways(tmp_path, groups_of(wave), basis="1, x", **keys))
+
+
+def test_values_of_a_stack_of_formulas(tmp_path):
+    formula = "c + A*exp(-x/tau)"
+    keys = {"values": ["half: tau*log(2)", "y(1)"], "checks": ["half < 1", "std_error(A) < 1"]}
+    columns = groups_of(FORMULAS[formula], count=24, rows=(40, 50))
+    for values in keys["values"], keys["values"][:1]:
+        both = both_ways(tmp_path, columns, formula=formula, **keys | {"values": values})
+        assert_alike(*both, least=0.6, tolerance=1e-8)
+
+
+@pytest.mark.parametrize("order", ["x", "t"])
+def test_ties_that_differ_among_the_members(tmp_path, order):
+    columns = groups_of(wave, x=lambda random, _, size: random.integers(0, 12, size) / 2)
+    columns["y"] += 0.1 * np.sin(40 * columns["x"]) * (columns["unit"] % 3 == 0)
+    assert_alike(*both_ways(tmp_path, columns, basis="1, x", sigma="s", order=order), least=0.6)
+
+
+def test_groups_whose_values_need_a_search_go_to_the_workers(tmp_path):
+    path = write_table(tmp_path / "groups.csv", **groups_of(wave))
+    options = ["batch", path, "--by", "unit", "-b", "1, x", "--value", "zero: root(y)"]
+    one, two = (run_json(*options, "-j", jobs) for jobs in (1, 2))
+    assert one == two
+    assert [each["zero"] for each in one] == pytest.approx([-r["a1"] / r["a2"] for r in one])

@@ -23,6 +23,7 @@ from clsqfit.model.formula import Formula, together
 _CELLS = 2**15  # of one column of a stack, so that the arithmetic stays in the cache
 RIDGE = 1e-13  # on columns of length 1. It keeps the normal equations solvable.
 _FIRST_DAMPING = 1e-2
+_SLIGHT_DAMPING = 1e-5
 _LEAST_DAMPING = 1e-13
 _MOST_DAMPING = 1e6  # A trial that cannot go down even by so short a step has stopped.
 _SETTLED = 1e-10  # of the sum of squares: a trial that expects to gain less has arrived
@@ -178,10 +179,13 @@ class Separable(Struct, frozen=True, eq=False, dict=True):
             gain = (state.sse - trial.sse) / expected
             # Nielsen's rule, but quicker to trust a good step and to back off from a bad one.
             factor = np.where(gain > 0, np.maximum(0.1, 1 - (2 * gain - 1) ** 3), 8)
-            has_arrived = (expected < _SETTLED * state.sse + self.floor) & (damping < 1e-5)
+            # With less damping, the expected gain could be greater by that factor at most.
+            utmost = expected * np.maximum(1, damping / _SLIGHT_DAMPING)
+            has_arrived = utmost < _SETTLED * state.sse + self.floor
             damping = np.maximum(damping * factor, _LEAST_DAMPING)
             best = min(best, state.sse.min())
-            is_hopeless = (state.sse - _HOPE * expected > 2 * best) & (damping < 1e-4)
+            hope = _HOPE * np.where(damping < 10 * _SLIGHT_DAMPING, expected, utmost)
+            is_hopeless = state.sse - hope > 2 * best
             going = ~(has_arrived | is_hopeless) & (damping < _MOST_DAMPING)
             for old, new in zip(state, trial, strict=True):
                 old[gain > 0] = new[gain > 0]

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from itertools import islice, pairwise
+from itertools import count, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -21,10 +21,11 @@ from clsqfit.language.tree import Node, number, variables, walk
 from clsqfit.report.plots import canvas
 from clsqfit.report.plots.canvas import BLUE, GREY, VERMILION, label, styled
 from clsqfit.result.checks import mentions
-from clsqfit.result.outcome import Outcome, Outcomes
+from clsqfit.result.outcome import Heights, Outcome, Outcomes
 from clsqfit.spec.keys import Spec
 
 _MOST_CURVES = 300  # of each status
+_CURVE_POINTS = 64
 _MOST_NAMED = 10
 _MOST_PANELS = 24
 _MOST_BARS = 200
@@ -32,19 +33,13 @@ _COLOURS = {"ok": BLUE, "failed": VERMILION}
 
 
 @styled
-def curves_figure(outcomes: Outcomes, spec: Spec) -> Figure:
+def curves_figure(outcomes: Outcomes, spec: Spec, heights: Heights) -> Figure:
     figure = canvas.new_figure(4.6)
     axes = figure.add_subplot()
-    shown = [
-        each
-        for status in _COLOURS
-        for each in islice(
-            (each for each in outcomes if each.status == status and each.sketch),
-            0,
-            None,
-            max(1, math.ceil(outcomes.statuses[status] / _MOST_CURVES)),
-        )
-    ]
+    steps = {status: math.ceil(total / _MOST_CURVES) for status, total in outcomes.statuses.items()}
+    turns = {status: count() for status in steps}
+    shown = [e for e in outcomes if e.extent and not next(turns[e.status]) % steps[e.status]]
+    shown.sort(key=lambda each: each.status != "ok")
     if not shown:
         axes.set_axis_off()
         axes.text(0.5, 0.5, "No fit is a curve of x alone.", ha="center", transform=axes.transAxes)
@@ -53,9 +48,9 @@ def curves_figure(outcomes: Outcomes, spec: Spec) -> Figure:
     shift = canvas.date_axis(axes, origin if isinstance(origin, str) else None)
 
     def line(each: Outcome) -> np.ndarray:
-        y = np.frombuffer(each.sketch)
         low, high = each.extent or (0, 1)
-        return np.column_stack([np.linspace(low, high, len(y)) + shift, y])
+        x = np.linspace(low, high, _CURVE_POINTS)
+        return np.column_stack([x + shift, heights(each, x)])
 
     if len(shown) <= _MOST_NAMED:
         for each, name in zip(shown, _names(shown, shown), strict=True):
@@ -101,12 +96,14 @@ def _names(shown: list[Outcome], among: Iterable[Outcome]) -> list[str]:
 @styled
 def coefficient_figure(outcomes: Outcomes, spec: Spec) -> Figure:
     names = outcomes.leading_names(_MOST_PANELS)
-    table = np.array(
-        [[each.coefficients.get(name, (None, None)) for name in names] for each in outcomes], float
-    ).reshape(len(outcomes), len(names), 2)
-    statuses = np.array([each.status for each in outcomes])
+    table, verdicts, failures = np.empty((len(outcomes), 2 * len(names))), [], list[Outcome]()
+    for figures, each in zip(table, outcomes, strict=True):
+        figures[:] = [part for name in names for part in each.coefficients.get(name, (None, None))]
+        verdicts.append(each.status)
+        if each.status == "failed" and len(failures) < _MOST_NAMED:
+            failures.append(each)
+    statuses = np.array(verdicts)
     order = np.arange(1, len(outcomes) + 1)
-    failures = list(islice((each for each in outcomes if each.status == "failed"), _MOST_NAMED))
     failed_names = _names(failures, outcomes) if failures and len(outcomes) > _MOST_NAMED else []
     columns = 1 if len(names) <= 3 else 2
     rows = max(1, math.ceil(len(names) / columns))
@@ -117,7 +114,7 @@ def coefficient_figure(outcomes: Outcomes, spec: Spec) -> Figure:
     subject = max((i for i, name in enumerate(names) if mentions(spec.checks, name)), default=0)
     for position, name in enumerate(names):
         axes = figure.add_subplot(rows, columns, position + 1, ylabel=label(name, 18))
-        values, errors = table[:, position].T
+        values, errors = table[:, 2 * position : 2 * position + 2].T
         if len(outcomes) <= _MOST_BARS:
             low, high = values - errors, values + errors
             axes.vlines(order, low, high, GREY, linewidth=0.8, label="± standard error")
