@@ -33,6 +33,28 @@ def unwinding() -> Iterator[None]:
             sys.exit(statuses[0])
 
 
+@contextmanager
+def deferred() -> Iterator[None]:
+    """Signals wait until the block ends, and in a process that it starts, until `release`.
+
+    Otherwise a new worker could meet one with its parent's handler, or lose it.
+    """
+    _mask("SIG_BLOCK")
+    try:
+        yield
+    finally:
+        release()
+
+
+def release() -> None:
+    _mask("SIG_UNBLOCK")
+
+
+def _mask(change: str) -> None:
+    if sys.platform != "win32":
+        signal.pthread_sigmask(getattr(signal, change), (signal.SIGINT, signal.SIGTERM))
+
+
 def _handle(handler: Callable[[int, object], None]) -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         if signal.getsignal(number) != signal.SIG_IGN:  # A shell's background job ignores Ctrl-C.

@@ -15,7 +15,7 @@ from clsqfit.job import Job
 from clsqfit.model.definition import ModelDefinition
 from clsqfit.result.schema import CrossValidation
 from clsqfit.solver.triangle import Triangle
-from clsqfit.threads import blas_for
+from clsqfit.threads import blas_for, keep_freed_memory
 
 if TYPE_CHECKING:
     from clsqfit.selection.search import Distribute
@@ -27,6 +27,7 @@ def fit_table(job: Job, source: Any, distribute: "Distribute | None" = None) -> 
 
     `distribute` sends the candidates of a search to a cluster.
     """
+    keep_freed_memory()
     # Read: find the table, and tie the names in the spec to its columns.
     with job.open(source) as table:
         reader = job.bind(table)

@@ -81,14 +81,14 @@ def ordered_map(function: Callable[[Item], Answer], items: Iterable[Item]) -> It
     head = list(islice(items, 2))
     count = thread_count() if len(head) > 1 else 1
     items = chain(iter(head), items)
-    _keep_freed_memory()
+    keep_freed_memory()
     del head  # Otherwise the first two items, which may be large, would be held to the end.
     return map(function, items) if count == 1 else _threaded_map(function, items, count)
 
 
 @cache
-def _keep_freed_memory() -> None:
-    """Stop glibc from returning each item's arrays to the system, only to fault them in again.
+def keep_freed_memory() -> None:
+    """Stop glibc from returning each step's arrays to the system, only to fault them in again.
 
     Its malloc keeps freed blocks up to the size of the largest that it has freed so far, to a limit
     of 32 MiB. Freeing one block just under that limit raises the threshold, and costs no memory

@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol, TypeAlias
 
-from clsqfit import progress, threads
+from clsqfit import interrupts, progress, threads
 from clsqfit.batches.task import Task, Worker
 from clsqfit.result.outcome import Outcome
 
@@ -49,7 +49,8 @@ class Processes:
             self._executor = ProcessPoolExecutor(self.size, context, _start, (self.worker,))
         executor = self._executor
         try:
-            future = executor.submit(_run, tasks)
+            with interrupts.deferred():  # This is where workers start.
+                future = executor.submit(_run, tasks)
         except BrokenExecutor:
             self.close()
             return lambda: None
@@ -84,6 +85,7 @@ def _start(worker: Worker) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     threading.Thread(target=_follow_parent, daemon=True).start()
+    interrupts.release()
 
 
 def _follow_parent() -> None:

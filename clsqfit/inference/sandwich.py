@@ -22,7 +22,7 @@ from clsqfit.arrays import Floats
 from clsqfit.estimators.design import Part
 from clsqfit.inference import serial
 from clsqfit.inference.allowance import Allowance
-from clsqfit.inference.cells import Cells, cells_of
+from clsqfit.inference.cells import MOST_CELLS, Cells, cells_of
 from clsqfit.inference.coarse import Coarse, coarse_of
 from clsqfit.inference.covariance import Scatter
 from clsqfit.inference.residuals import Diagnostics, Extremes
@@ -80,6 +80,14 @@ def examined(
     return errors.allowance(is_serial, sample) if is_serial or errors.shape else None
 
 
+def _root(covariance: Floats) -> Floats:
+    try:
+        return np.asarray(np.linalg.cholesky(covariance))
+    except np.linalg.LinAlgError:  # Rounding has left it a variance that is not positive.
+        values, vectors = np.linalg.eigh(covariance)
+        return np.asarray(vectors * np.sqrt(np.maximum(values, 0)))
+
+
 def _innovations(sample: Sample) -> Sample:
     """The sample in order, with what each residual adds to the one before it.
 
@@ -121,8 +129,9 @@ class _Errors(Struct, frozen=True, eq=False, dict=True):
         if np.trace(penalty) > _UNPENALIZED:
             plain = np.eye(len(penalty)) - penalty
             middle = middle + penalty * np.sum(middle * penalty) / np.sum(plain * penalty)
-        values, vectors = np.linalg.eigh(middle)
-        root = np.linalg.solve(bread + penalty, vectors * np.sqrt(np.maximum(values, 0)))
+        root = _root(middle)
+        if fit.estimate.loss and shape:  # Otherwise the two add up to the identity.
+            root = np.asarray(np.linalg.solve(bread + penalty, root))
         # The textbook's scale holds Huber's corrections, and the mix is relative to that scale.
         unit = pull_squares / fit.covariance.dof
         dof, scatter_dof = found.dof, min(found.scatter_dof, fit.covariance.dof)
@@ -198,11 +207,27 @@ class _Errors(Struct, frozen=True, eq=False, dict=True):
             both = np.vstack([self._reach(coarse.middles), coarse.pulls]) / sd
             return coarse.modes(both, float(np.sum(coarse.squares / sd**2)))
 
+        design = self.fit.estimate.setup.design
+        if not self.shape and design.rows.count > 2 * MOST_CELLS:
+            return self._pooled_modes()
+
         def columns(part: Part) -> Floats:
             both = np.vstack([self._reach(part), self.fit.pulls(part.residuals(self.fit.z))])
             return both / self._moments(part)[0] if self.shape else both
 
-        return serial.modes_of(self.fit.estimate.setup.design, self._cells, columns)
+        return serial.modes_of(design, self._cells, columns)
+
+    def _pooled_modes(self) -> serial.Modes:
+        """The same under even scatter, where F can wait until the rows are in their cells."""
+
+        def columns(part: Part) -> Floats:
+            return np.vstack([part.columns, self.fit.pulls(part.residuals(self.fit.z))])
+
+        design = self.fit.estimate.setup.design
+        totals, last = serial.cell_sums(design, self._cells, columns, slice(-1, None))
+        mixed, plain = last[:, :-1] @ self.factor, np.eye(len(self._penalty)) - self._penalty
+        products = np.block([[plain, mixed.T], [mixed, last[:, -1:]]])
+        return serial.modes_from(np.vstack([self.factor.T @ totals[:-2], totals[-2:]]), products)
 
     @cached_property
     def _penalty(self) -> Floats:

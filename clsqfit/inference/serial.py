@@ -92,20 +92,29 @@ class SerialModel(NamedTuple):
 
 def modes_of(design: Design, cells: Cells, columns: Callable[[Part], Floats]) -> Modes:
     """One pass. `columns` gives k × n values for a part of n rows."""
-    order = design.rows.order
-    assert order is not None
+    return modes_from(*cell_sums(design, cells, columns, slice(None)))
 
-    count = min(design.rows.count, MOST_CELLS)
+
+def cell_sums(
+    design: Design, cells: Cells, columns: Callable[[Part], Floats], paired: slice
+) -> tuple[Floats, Floats]:
+    """The `totals` of `modes_from`, and the products of the `paired` columns with them all."""
+    order, count = design.rows.order, min(design.rows.count, MOST_CELLS)
+    assert order is not None
 
     def reduce(part: Part) -> tuple[Floats, Floats]:
         values, labels = columns(part), cells.labels(part.rows.inputs[order])
-        sums = [np.bincount(labels, each, count) for each in (*values, None)]
-        return np.array(sums, float), values @ values.T
+        sums = np.empty((len(values) + 1, count))
+        for own, each in zip(sums, (*values, None), strict=True):
+            own[:] = np.bincount(labels, each, count)
+        return sums, values[paired] @ values.T
 
-    totals, products = np.zeros(()), np.zeros(())
-    for sums, more in design.map(reduce):
-        totals, products = totals + sums, products + more
-    return modes_from(totals[:, totals[-1] > 0], products)
+    parts = design.map(reduce)
+    totals, products = next(parts)
+    for sums, more in parts:
+        totals += sums
+        products += more
+    return totals.compress(totals[-1] > 0, axis=1), products
 
 
 def modes_from(totals: Floats, products: Floats) -> Modes:
@@ -117,10 +126,12 @@ def modes_from(totals: Floats, products: Floats) -> Modes:
 def cosine_transform(values: Floats) -> Floats:
     """The orthonormal transform of type II, along the last axis."""
     count = values.shape[-1]
-    waves = np.fft.rfft(values, 2 * count)[..., :count]
-    modes: Floats = (waves * np.exp(-0.5j * np.pi * np.arange(count) / count)).real
-    modes[..., 1:] *= math.sqrt(2)
-    return modes / math.sqrt(count)
+    # With the odd places turned back after the even ones, a transform of the same length serves,
+    # and each of its terms holds two modes (Makhoul).
+    waves = np.fft.rfft(np.concatenate([values[..., ::2], values[..., 1::2][..., ::-1]], axis=-1))
+    waves *= np.exp(-0.5j * np.pi * np.arange(count // 2 + 1) / count) * math.sqrt(2 / count)
+    waves[..., 0] /= math.sqrt(2)
+    return np.concatenate([waves.real, -waves.imag[..., (count - 1) // 2 : 0 : -1]], axis=-1)
 
 
 def periodogram_of(modes: Modes) -> Periodogram:

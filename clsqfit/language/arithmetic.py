@@ -127,11 +127,15 @@ def compiled(root: Node) -> Callable[[Mapping[Node, Any]], Any]:
     places = {id(node): place for place, node in enumerate(order)}
     start = [None if node.args or _is_looked_up(node) else operation(node)() for node in order]
     lookups = [(place, node) for place, node in enumerate(order) if _is_looked_up(node)]
-    steps = [
-        (place, operation(node), [places[id(arg)] for arg in node.args])
-        for place, node in enumerate(order)
-        if node.args
-    ]
+    # A result takes the place of one that is no longer needed, which frees that one's memory.
+    last_use = {id(arg): node for node in order for arg in node.args}
+    steps, spare = [], list[int]()
+    for node in (node for node in order if node.args):
+        sources = [places[id(arg)] for arg in node.args]
+        spare += {places[id(arg)] for arg in node.args if arg.args and last_use[id(arg)] is node}
+        if spare and node is not root:
+            places[id(node)] = spare.pop()
+        steps.append((places[id(node)], operation(node), sources))
 
     def run(inputs: Mapping[Node, Any]) -> Any:
         values = start.copy()

@@ -29,31 +29,31 @@ class DualFactor(np.lib.mixins.NDArrayOperatorsMixin):
     """Products and the lengths of rows use the parts. Anything else makes the p × p matrix."""
 
     def __init__(self, seen: Floats, span: Floats, deviations: Floats) -> None:
-        self.seen, self._span, self._deviations = seen, span, deviations
+        self.seen, self.span, self.deviations = seen, span, deviations
         self.shape, self.size = (len(span),) * 2, len(span) ** 2
 
     def __len__(self) -> int:
-        return len(self._span)
+        return len(self.span)
 
     def __matmul__(self, steps: Floats) -> Floats:
-        (mirrors, gains), count = self._reflection, self._span.shape[1]
+        (mirrors, gains), count = self._reflection, self.span.shape[1]
         across = -(steps[count:].T @ mirrors[count:] * gains) @ mirrors.T
         across[..., count:] += steps[count:].T
-        return np.asarray(self.seen @ steps[:count] + (across * self._deviations).T)
+        return np.asarray(self.seen @ steps[:count] + (across * self.deviations).T)
 
     def __rmatmul__(self, rows: Floats) -> Floats:
-        (mirrors, gains), count = self._reflection, self._span.shape[1]
-        scaled = rows * self._deviations
+        (mirrors, gains), count = self._reflection, self.span.shape[1]
+        scaled = rows * self.deviations
         across = scaled[..., count:] - (scaled @ mirrors * gains) @ mirrors[count:].T
         return np.concatenate([rows @ self.seen, across], axis=-1)
 
     @cached_property
     def row_norms(self) -> Floats:
-        across = 1 - np.einsum("ij,ij->i", self._span, self._span)
+        across = 1 - np.einsum("ij,ij->i", self.span, self.span)
         if len(close := np.flatnonzero(across < _CANCELLED)):
             across[close] = np.sum(self._complement(close) ** 2, axis=1)
         seen = np.linalg.norm(self.seen, axis=1)
-        return np.asarray(np.hypot(seen, self._deviations * np.sqrt(across)))
+        return np.asarray(np.hypot(seen, self.deviations * np.sqrt(across)))
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Floats:
         return self._whole.copy() if copy else self._whole
@@ -75,21 +75,21 @@ class DualFactor(np.lib.mixins.NDArrayOperatorsMixin):
     @cached_property
     def _whole(self) -> Floats:
         across = self._complement(np.arange(len(self)))
-        across *= self._deviations[:, None]
+        across *= self.deviations[:, None]
         return np.hstack([self.seen, across])
 
     @cached_property
     def _reflection(self) -> tuple[Floats, Floats]:
         """M and 1 / (1 + σ)."""
-        count = self._span.shape[1]
-        left, values, right = np.linalg.svd(self._span[:count])
-        mirrors = self._span @ right.T
+        count = self.span.shape[1]
+        left, values, right = np.linalg.svd(self.span[:count])
+        mirrors = self.span @ right.T
         mirrors[:count] += left
         return mirrors, 1 / (1 + values)
 
     def _complement(self, rows: Any) -> Floats:
         """Those rows of C."""
-        (mirrors, gains), count = self._reflection, self._span.shape[1]
+        (mirrors, gains), count = self._reflection, self.span.shape[1]
         found: Floats = (mirrors[rows] * -gains) @ mirrors[count:].T
         own = np.flatnonzero(rows >= count)
         found[own, rows[own] - count] += 1

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, BinaryIO, TypeAlias
 
 import msgspec
@@ -17,6 +18,8 @@ _PART_ROWS = 2**15  # formatted at once, which bounds the memory that the text t
 # Text that a spreadsheet would run: it starts with a sign, = or @, and is not simply a number.
 _FORMULA = re.compile(r"(?![-+]?[\d.,]+(?:[eE][-+]?\d+)?\Z)\s*[-+=@].|[\t\r]", re.DOTALL)
 _NEEDS_QUOTES = re.compile(r'[",\n\r]')
+# Numbers, and text that starts with a letter or a digit and needs no quotes.
+_HARMLESS_LINES = re.compile(r'(?:(?:\w[^",\n\r]*+|[-+][\d.]++(?:[eE][-+]?\d++)?)?\n)*+')
 
 
 def columns_of(records: Sequence[Mapping[str, Any]]) -> Columns:
@@ -63,6 +66,10 @@ def _numbers(column: Any) -> list[str]:
 
 
 def _csv_cells(values: list[Any]) -> list[str]:
+    with suppress(TypeError):  # Some cell is no text.
+        lines = "\n".join([*values, ""])
+        if lines.count("\n") == len(values) and _HARMLESS_LINES.fullmatch(lines):
+            return values
     texts = {each: _csv_text(each) for each in set(values) if isinstance(each, str)} | {None: ""}
     return [texts[each] if each in texts else str(each) for each in values]
 

@@ -18,6 +18,7 @@ _FIRST = 1.1  # times the delta method's reach, which brackets most ends at once
 _GROWTH = 1.5
 _LONGEST_STEP = 0.05  # of the range: a longer step inside it might pass over a whole dip
 _FURTHEST = 100  # ranges: a band that still holds the reading so far out gives no end
+_WITHIN, _BEYOND = 65, 24  # further x of a shared profile: in the range, and on each side of it
 _EDGE_HALVINGS = 30  # of a step that has left the curve's domain
 _TOLERANCE = 1e-10  # of the bracket
 _PROFILE_TOLERANCE = 1e-7  # since a profile band is itself known to about this
@@ -36,9 +37,15 @@ def interval_ends_in_x(
     assert curve.range is not None
     sigmas = None if sigma is None else np.broadcast_to(sigma, count)
 
+    # Where the readings are too many for each step to have a profile of its own, one serves all.
+    span = curve.range[1] - curve.range[0]
+    beyond = span * np.geomspace(0.02, _FURTHEST, _BEYOND)
+    within = np.linspace(*curve.range, _WITHIN)
+    anchors = curve.anchors(inputs, 0, np.r_[within[0] - beyond, within, within[-1] + beyond])
+
     def ends_at(x: Floats, rows: Ints) -> Floats:
         there = {node: values[rows] for node, values in inputs.items()} | {X: x}
-        band = curve.band(there)
+        band = curve.band(there, anchors=anchors)
         scatter = new_point_scatter(
             record, there, band.value, None if sigmas is None else sigmas[rows]
         )
@@ -57,7 +64,6 @@ def interval_ends_in_x(
         low, high = np.where(which < 2 * count, ends[:2], ends[2:])
         return np.asarray(np.maximum(low - y[rows], y[rows] - high))
 
-    span = curve.range[1] - curve.range[0]
     near, far = np.zeros(4 * count), np.minimum(_FIRST * reach, _LONGEST_STEP * span)
     far = np.maximum(far, np.spacing(np.abs(roots) + span))
     edges, halvings = np.full(4 * count, np.inf), np.zeros(4 * count, int)

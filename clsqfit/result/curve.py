@@ -7,7 +7,7 @@ number that was chosen from candidates adds its own share, through the `neighbou
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from msgspec import Struct
@@ -27,6 +27,9 @@ _PART_CELLS = 2**18
 # A profile band along x is solved at no more points than this. Between two of them it follows the
 # more extreme of their two curves, which errs by the square of their spacing.
 _MOST_PROFILED = 256
+
+# Some x in order, and the z of the lowest and of the highest curve at each.
+Anchors: TypeAlias = tuple[Floats, Floats]
 _ROUNDING = 1e-9  # of a standard error: the rows that were fitted are themselves no extrapolation
 
 
@@ -94,9 +97,9 @@ class Curve(Struct, frozen=True):
         band = replace(self, region=None).band(inputs, order)
         return band.value, band.std_error
 
-    def band(self, inputs: Inputs, order: int = 0) -> Intervals:
+    def band(self, inputs: Inputs, order: int = 0, anchors: Anchors | None = None) -> Intervals:
         """The curve, or its derivative, with its confidence band."""
-        anchors = self._anchors(inputs, order)
+        anchors = anchors or self.anchors(inputs, order)
 
         def of(part: Inputs) -> Floats:
             rows = self._rows(part, order)
@@ -173,8 +176,8 @@ class Curve(Struct, frozen=True):
             )
         return Intervals(values, errors, low, high)
 
-    def _anchors(self, inputs: Inputs, order: int) -> tuple[Floats, Floats] | None:
-        """For a profile at many x: a few of them, and the z of the lowest and highest curves."""
+    def anchors(self, inputs: Inputs, order: int, more: Floats | None = None) -> Anchors | None:
+        """For a profile at many x. They are at a few of those x, and at any `more`."""
         if not (self.region and self.scale and self.basis.inputs == [X]):
             return None
         x = np.unique(inputs[X][np.isfinite(inputs[X])])
@@ -182,7 +185,11 @@ class Curve(Struct, frozen=True):
             return None
         # Half are spread evenly, and half as the points are.
         shares = np.linspace(0, 1, _MOST_PROFILED // 2)
-        x = np.sort(np.r_[x[0] + shares * (x[-1] - x[0]), np.quantile(x, shares)])
+        x = np.sort(
+            np.r_[
+                x[0] + shares * (x[-1] - x[0]), np.quantile(x, shares), [] if more is None else more
+            ]
+        )
         rows = self._rows({X: x}, order)
         z = self.region.furthest(np.vstack([-rows, rows]), self.scale * self.factor, self._t)
         return x, z.reshape(2, len(x), -1)

@@ -4,11 +4,13 @@ import math
 from json import detect_encoding
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import msgspec
 import numpy as np
 from msgspec.structs import asdict, replace
 
+from clsqfit.arrays import Floats
 from clsqfit.errors import ClsqfitError, Place
 from clsqfit.language.arithmetic import checked
 from clsqfit.language.notation import Notation
@@ -21,6 +23,7 @@ from clsqfit.model.families import SavedFamily
 from clsqfit.model.formula import Formula
 from clsqfit.model.formula_block import FormulaBlock
 from clsqfit.model.terms import Coefficient
+from clsqfit.numerics.dual_factor import DualFactor, dual_factor
 from clsqfit.result.curve import Curve, Neighbour
 from clsqfit.result.record import Record
 from clsqfit.result.region import Region
@@ -32,6 +35,7 @@ from clsqfit.result.schema import (
     SavedBlock,
     SavedCoefficient,
     SavedCurve,
+    SavedDual,
     SavedFormula,
     SavedNeighbour,
     SavedRegion,
@@ -88,10 +92,15 @@ def load_record(path: str | PathLike[str]) -> Record:
 
 
 def _saved_curve(curve: Curve, unconstrained: Curve | None) -> SavedCurve:
+    root: Any = curve.factor
+    dual = None
+    if isinstance(root, DualFactor):
+        root, dual = root.seen, SavedDual(root.span.tolist(), root.deviations.tolist())
     return SavedCurve(
         basis=saved_basis(curve.basis),
         z=curve.z.tolist(),
-        root=curve.factor.tolist(),
+        root=root.tolist(),
+        dual=dual,
         dof=defined(curve.dof),
         region=_saved_region(curve.region) if curve.region else None,
         neighbours=[
@@ -174,7 +183,7 @@ def _curve(saved: SavedCurve, estimates: dict[str, float], ending: str = "") -> 
         basis=basis,
         z=np.array(saved.z),
         coefficients=np.array(own),
-        factor=np.array(saved.root),
+        factor=_factor(saved),
         dof=math.inf if saved.dof is None else saved.dof,
         region=_region(saved.region, np.shape(saved.root)) if saved.region else None,
         neighbours=[_neighbour(each, basis) for each in saved.neighbours],
@@ -191,6 +200,16 @@ def _curve(saved: SavedCurve, estimates: dict[str, float], ending: str = "") -> 
         is_line = len(shape.knots) == len(shape.heights) > 0 and (np.diff(shape.knots) > 0).all()
         _require(bool(is_line) and min(shape.heights) > 0, "the shape of its scatter is impossible")
     return curve
+
+
+def _factor(saved: SavedCurve) -> Floats:
+    root = np.array(saved.root)
+    if saved.dual is None:
+        return root
+    span, deviations = np.array(saved.dual.span), np.array(saved.dual.deviations)
+    fits = root.ndim == 2 and span.shape == root.shape and len(deviations) == len(root)
+    _require(fits and len(root.T) <= len(root), "its dual form does not match the curve")
+    return dual_factor(root, span, deviations)
 
 
 def _region(saved: SavedRegion, shape: tuple[int, ...]) -> Region:

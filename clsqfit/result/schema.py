@@ -246,6 +246,13 @@ class SavedNeighbour(Struct, frozen=True):
     factor: list[float]
 
 
+class SavedDual(Struct, frozen=True):
+    """What a ridge fit to few rows leaves to its penalty, as in `numerics.dual_factor`."""
+
+    span: list[list[float]]
+    deviations: list[float]
+
+
 class SavedCurve(Struct, frozen=True):
     """The curve Σ z·column, where the covariance of z is scale²·root·rootᵀ."""
 
@@ -268,6 +275,7 @@ class SavedCurve(Struct, frozen=True):
     largest_error: float | None = None
     inverts_band: bool = False
     noise: Noise | None = None
+    dual: SavedDual | None = None  # which adds to the covariance that `root` gives
 
 
 class Errors(Struct, frozen=True):

@@ -96,3 +96,17 @@ def test_the_core_count_keeps_to_a_container_quota(monkeypatch):
     monkeypatch.setattr("os.sched_getaffinity", lambda _: set(range(8)), raising=False)
     monkeypatch.setattr("loky.backend.context._cpu_count_cgroup", lambda _: 1)
     assert threads.core_count.__wrapped__() == 1
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only there are workers forked")
+def test_a_worker_that_is_stopped_as_it_starts_just_ends(tmp_path):
+    groups(tmp_path / "d.csv", "a", "b")
+    script = (
+        "import os, signal, clsqfit.__main__ as m; forks = [];"
+        "os.register_at_fork(before=lambda: forks.append(1),"
+        " after_in_child=lambda: len(forks) == 2 and os.kill(os.getpid(), signal.SIGTERM));"
+        "m.main()"
+    )
+    options = ["batch", tmp_path / "d.csv", "--by", "g", "-b", "1, x", "-j", "2", "--format", "csv"]
+    done = subprocess.run([sys.executable, "-c", script, *options], capture_output=True, timeout=60)
+    assert (done.returncode, done.stderr, done.stdout.count(b",ok,")) == (0, b"", 2)

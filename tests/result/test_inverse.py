@@ -47,3 +47,16 @@ def test_a_root_at_an_infinite_slope_is_found():
     x, status = inverse(np.cbrt(X - 2), "cbrt(x - 2)", [0.0, 0.001])
     assert status == ["ok", "ok"]
     assert x == pytest.approx([2, 2 + 1e-9], abs=1e-13)
+
+
+def test_many_readings_under_a_bound_have_the_intervals_of_a_few():
+    random = np.random.default_rng(0)
+    x = np.sort(random.uniform(0, 8, 70))
+    data = {"x": x, "y": 3 * np.tanh(x - 4) + random.normal(0, 0.2, 70)}
+    record = clsqfit.fit(data, basis="spline(8)", constraints="y' >= 0").record
+    readings = random.uniform(-2.9, 2.9, 600)
+    many, few = (invert(record, readings[:count], {}) for count in (600, 40))
+    width = few["ci_high"] - few["ci_low"]
+    for end in "ci_low", "ci_high", "pi_low", "pi_high":
+        assert np.array_equal(np.isnan(many[end][:40]), np.isnan(few[end]))
+        assert np.nanmax(np.abs(many[end][:40] - few[end]) / width) < 0.02

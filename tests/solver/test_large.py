@@ -1,5 +1,7 @@
 """Each way that is taken for a large model, against the general one."""
 
+import json
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -159,3 +161,24 @@ def test_leverages_by_panels_are_those_of_the_whole_product(shape):
     random = np.random.default_rng(0)
     rows, factor = random.normal(size=(40, 300)), shape(random.normal(size=(300, 290)))
     assert leverages(rows, factor) == pytest.approx(np.square(rows @ factor).sum(1), rel=1e-13)
+
+
+def test_a_saved_dual_form_is_small_and_gives_the_same_errors(tmp_path):
+    random = np.random.default_rng(2)
+    table, names = few_rows(random), [f"c{j}" for j in range(220)]
+    table[:, 5] = 0
+    table[3] = 4 * np.eye(220)[5]  # This coefficient lies wholly in the span of the rows.
+    data = dict(zip(names, table.T, strict=True)) | {"y": random.normal(size=30)}
+    fit = clsqfit.fit(data, basis="columns(c0..c219)", ridge=1e-3, errors="independent")
+    fit.save(tmp_path / "fit.json")
+    saved = json.loads((tmp_path / "fit.json").read_text())["curve"]
+    root, span = np.array(saved["root"]), np.array(saved["dual"]["span"])
+    across = np.diag(saved["dual"]["deviations"]) @ (np.eye(220) - span @ span.T)
+    wanted = np.linalg.inv(table.T @ table + 1e-3 * np.eye(220))
+    assert root.shape == (220, 30)
+    assert root @ root.T + across @ across.T == pytest.approx(wanted, abs=1e-6)
+    errors = saved["scale"] * np.sqrt(wanted.diagonal())
+    assert fit.coefficients["std_error"].to_numpy() == pytest.approx(errors, rel=1e-7)
+    points = dict(zip(names, np.eye(220), strict=True))
+    for each in fit, clsqfit.load(tmp_path / "fit.json"):
+        assert each.intervals(points)["std_error"].to_numpy() == pytest.approx(errors, rel=1e-7)

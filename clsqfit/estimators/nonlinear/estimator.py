@@ -124,10 +124,12 @@ class Nonlinear(Estimator):
             )
         preferences = Preferences(knowledge.relations(tangents), start, definition.layout.positives)
         by_name = {each.name: value for each, value in pinned.items()}
+        best = problem.fit(plainest(problem, trials.theta[0], preferences)[None])
+        trials = Trials.joined([best._replace(sse=trials.sse[:1]), trials.take(slice(1, None))])
         valleys = _Valleys(tangents, problem, trials, preferences, by_name)
 
         # The sample's columns are of the right size, and spare a pass over all the rows.
-        basis = tangents.basis(valleys.point(plainest(problem, trials.theta[0], preferences)))
+        basis = tangents.basis(valleys.point(trials.theta[0]))
         model = tangents.model(basis, problem.sample.triangle(basis), frozenset())
         return _SearchedDesign(model, rows, self.inner.revisits_rows, valleys)
 
@@ -150,7 +152,8 @@ class Nonlinear(Estimator):
             # Constraints only raise a valley's floor, so one that starts higher cannot win.
             if any(sse > each.level * (1 + margin) + problem.floor for each in outcomes):
                 break
-            outcomes.append(self._challenge(setup, valleys, sse, theta, outcomes))
+            plain = plainest(problem, theta, valleys.preferences)
+            outcomes.append(self._challenge(setup, valleys, sse, plain, outcomes))
         lowest = min(outcomes, key=lambda each: each.level)
         starts: Iterable[tuple[float, Floats]] = ()
         if setup.is_constrained and isinstance(lowest.result, Unsolvable):
@@ -237,12 +240,12 @@ def _for_rows(valleys: _Valleys, rows: Rows, training: Bools | None) -> _Valleys
 
 
 def _different(valleys: _Valleys) -> Iterator[tuple[float, Floats]]:
-    """The valleys in order, each curve once and in its plainest form."""
+    """The valleys in order, each curve once."""
     problem, trials = valleys.problem, valleys.trials
     residuals = problem.residuals(trials.theta)
     for place, (theta, sse) in enumerate(zip(trials.theta, trials.sse.tolist(), strict=True)):
         if not is_same_curve(problem, residuals[:place], residuals[place]).any():
-            yield sse, plainest(problem, theta, valleys.preferences)
+            yield sse, theta
 
 
 def _has_pole(estimate: Estimate, valleys: _Valleys) -> bool:

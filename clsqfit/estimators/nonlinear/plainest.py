@@ -42,7 +42,8 @@ def plainest(problem: Separable, theta: Floats, preferences: Preferences) -> Flo
     residuals = problem.residuals(theta[None])[0]
     for _ in range(_MOST_CHANGES):
         options = np.array([theta, *_changes(problem, theta)])
-        options = np.vstack([_wrapped(problem, options, preferences.start), options])
+        both = np.vstack([_wrapped(problem, options, preferences.start), options])
+        options = np.array(list(dict.fromkeys(map(tuple, both.tolist()))))
         options = options[problem.is_within_bounds(options)]
         options = options[is_same_curve(problem, problem.residuals(options), residuals)]
         if not len(options):

@@ -87,7 +87,7 @@ class Separable(Struct, frozen=True, eq=False, dict=True):
 
     def residuals(self, theta: Floats) -> Floats:
         """Weighted, and followed by those of any penalty."""
-        return self._solve(theta).residuals
+        return np.concatenate([self._solve(part).residuals for part in self._parts(theta)])
 
     def descend(self, theta: Floats, steps: int, best: float = np.inf) -> Trials:
         """Trials that have no hope of coming near the `best` sum of squares are left early."""
