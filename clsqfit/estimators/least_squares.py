@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from clsqfit.arrays import Floats
 from clsqfit.estimators.base import Estimate, Estimator, Setup
 from clsqfit.model.linear import LinearModel
+from clsqfit.solver.inequalities import best_z
 from clsqfit.solver.norm_bound import NormBound
 from clsqfit.solver.path import RegularizationPath
 from clsqfit.solver.problem import Problem
@@ -40,7 +41,9 @@ class LeastSquares(Estimator):
         if setup.model.definition.spec.penalty == "radius":
             bound = NormBound(problem)
             return lambda radius: bound.at(bound.strength_for(radius))
-        if count >= _FEWEST_FOR_PATH and not problem.has_inequalities:
+        if problem.has_inequalities:
+            return lambda strength: best_z(replace(problem, strength=strength))
+        if count >= _FEWEST_FOR_PATH:
             return RegularizationPath(problem).at
         return lambda strength: solve(replace(problem, strength=strength)).z
 

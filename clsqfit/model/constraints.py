@@ -5,6 +5,7 @@ each x at which it is imposed. Over an interval those x come from the scan, and 
 wherever an inequality may fail between them.
 """
 
+import math
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import partial
@@ -122,15 +123,15 @@ def impose(constraints: Iterable[Constraint], quantities: Quantities) -> list[Im
     owner = 0
     for position, constraint in enumerate(constraints):
         for link in constraint.links:
-            rows_at, grid, pieces, is_parabolic = (
+            rows_at, grid, pieces, degree = (
                 _over_interval(quantities, constraint, link)
                 if constraint.everywhere
-                else (partial(quantities.rows, link.difference), None, None, False)
+                else (partial(quantities.rows, link.difference), None, None, None)
             )
             at = partial(_relations, constraint.tree, link, owner, rows_at)
             rows, interval = at(np.zeros(1) if grid is None else grid), None
             if link.sense and grid is not None and pieces is not None:
-                interval = Interval(at, grid, pieces, rows, is_parabolic)
+                interval = Interval(at, grid, pieces, rows, degree)
             else:
                 rows = rows._replace(owners=owner + np.arange(len(rows.values)))
             imposed.append(Imposed(position, link, rows, grid, interval))
@@ -150,7 +151,7 @@ def _relations(tree: Node, link: Link, owner: int, rows_at: _RowsAt, x: Floats) 
 
 def _over_interval(
     quantities: Quantities, constraint: Constraint, link: Link
-) -> tuple[_RowsAt, Floats, Ints, bool]:
+) -> tuple[_RowsAt, Floats, Ints, int | None]:
     """The link's rows as a function of x, and the last fields of their `Interval`."""
     low, high = quantities.interval(constraint.tree, constraint.ends)
     if not low < high:
@@ -180,15 +181,16 @@ def _whole_pieces(quantities: Quantities, form: LinearForm, low: float, high: fl
 
 def _grid(
     quantities: Quantities, constraint: Constraint, link: Link, scan: Scan
-) -> tuple[_RowsAt, Floats, Ints, bool]:
+) -> tuple[_RowsAt, Floats, Ints, int | None]:
     """What `_over_interval` gives. The points include both ends of every smooth piece."""
     form, breaks, count = link.difference, scan.breaks, len(scan.breaks) - 1
     plain, lenient = (partial(_rows, quantities._replace(lenient=k), form) for k in (False, True))
     step = nudge(breaks, breaks[-1] - breaks[0])
     ends = np.concatenate([breaks[:-1], breaks[1:]])  # each piece's lower end, then each upper one
     inward = np.concatenate([step[:-1], -step[1:]])
-    is_parabolic = count >= _MANY_PIECES and piecewise_degree(quantities, form) <= 2
-    singular = None if is_parabolic else singularities(plain, ends, inward)
+    highest = piecewise_degree(quantities, form) if count >= _MANY_PIECES else math.inf
+    degree = int(max(highest, 2)) if highest <= 3 else None
+    singular = None if degree else singularities(plain, ends, inward)
     of_values = any(derivative_order(quantity) == 0 for _, quantity in form.parts)
     if singular and (of_values or not link.sense):
         raise _unbounded(constraint, plain, breaks)
@@ -196,9 +198,12 @@ def _grid(
     def rows_at(x: Floats) -> Linear:
         return singular.bounded(plain(x), x) if singular else plain(x)
 
-    # A parabola is known from its ends and its middle. Anything else needs a rule's many nodes.
-    nodes = (breaks[:-1] + breaks[1:]) / 2
-    if not is_parabolic:
+    # A parabola or a cubic is known from a few points. Anything else needs a rule's many nodes.
+    if degree:
+        nodes = np.ravel(
+            breaks[:-1, None] + np.outer(np.diff(breaks), np.arange(1, degree) / degree)
+        )
+    else:
         rule = quantities.resolve(rows_at, scan.edges)
         if not rule.resolved:
             raise _unbounded(constraint, plain, breaks)
@@ -220,7 +225,7 @@ def _grid(
     grid = np.concatenate([ends, nodes[inside], breaks[alone]])
     pieces = np.concatenate([2 * np.r_[:count, :count, owners[inside]] + 1, 2 * alone])
     order = np.lexsort((grid, pieces))
-    return rows_at, grid[order], pieces[order], is_parabolic
+    return rows_at, grid[order], pieces[order], degree
 
 
 @np.errstate(invalid="ignore")

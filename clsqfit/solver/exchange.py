@@ -18,7 +18,7 @@ import numpy as np
 from clsqfit.arrays import EPS, Bools, Floats
 from clsqfit.solver.failures import Conflict, NotConverged, Unsolvable
 from clsqfit.solver.least_distance import LeastDistance
-from clsqfit.solver.mesh import Mesh, Parabolas
+from clsqfit.solver.mesh import Cubics, Mesh
 from clsqfit.solver.pile import Pile
 from clsqfit.solver.problem import Problem
 from clsqfit.solver.relations import Relations
@@ -31,7 +31,7 @@ _ALLOWED = (2e-9, 64)
 # Huge coefficients that cancel make the rounding error large. Even so, it excuses no violation
 # above this share of the size of y.
 _NEVER = 1e-6
-# Each round makes a doubtful cell 16 times narrower, or under `Parabolas` twice, so at most 52
+# Each round makes a doubtful cell 16 times narrower, or under `Cubics` twice, so at most 52
 # exhaust a double. The rest are for touches that move as others are found.
 _MOST_ROUNDS = 100
 _MOST_RECENTRINGS = 3  # one regains the digits; the others are for drift in later rounds
@@ -82,7 +82,7 @@ class Exchange:
         """Find z, or raise `Conflict` or `NotConverged`."""
         self._add(self.problem.inequalities)
         for interval in self.problem.intervals:
-            kind = Parabolas if interval.is_parabolic else Mesh
+            kind = Cubics if interval.degree else Mesh
             self.meshes.append(kind(interval, len(self.rows.values)))
             self._add(interval.on_grid)
         first = None

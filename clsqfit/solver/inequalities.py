@@ -44,15 +44,29 @@ def solve_with_inequalities(problem: Problem) -> Solution:
     return _determined(problem)
 
 
+def best_z(problem: Problem) -> Floats:
+    """The verified z alone, as for a fold, which spares the second solve on the rows that bind."""
+    if high_level(problem) is None:
+        with suppress(Unsolvable):
+            exchange = Exchange(*_relaxation(problem))
+            if exchange.problem is problem:
+                exchange.run()
+                z = exchange.z
+                is_sound = exchange.saving < _SUSPECT and _is_optimal(exchange, z)
+                if is_sound and exchange.is_feasible(z, exchange.slack(z)):
+                    return z
+    return solve_with_inequalities(problem).z
+
+
 def _determined(problem: Problem) -> Solution:
     """Across a gap in the rows, only the inequalities can determine the curve, by holding it flat.
 
-    Three points to a parabola may then bind in too few places to show it, so more are tried.
+    A few points to each piece may then bind in too few places to show it, so more are tried.
     """
     try:
         return _solved(problem)
     except Undetermined:
-        if not any(each.is_parabolic for each in problem.intervals):
+        if not any(each.degree for each in problem.intervals):
             raise
     return _solved(replace(problem, intervals=tuple(each.fine() for each in problem.intervals)))
 

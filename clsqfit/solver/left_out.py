@@ -30,7 +30,7 @@ _LEAST_FREEDOM = 1e-3  # A smaller 1 − ‖u‖² magnifies the tolerances, so 
 _VIOLATION = 1e-9  # of an inequality's largest slack, as in `exchange`
 # Violations are looked for at so many points to each cell of an interval's grid, or to each of the
 # two cells of a parabola. A dip that hides between them is about 1e-5 of the slack at most.
-_FINER, _FINER_PARABOLA = 16, 160
+_FINER, _FINER_CUBIC = 16, 160
 _WALLS_AT_ONCE = 512  # which bounds the memory
 # The step of the central differences, as a share of a touch's piece. Their errors from truncation
 # and from rounding are then both near 1e-10.
@@ -162,8 +162,8 @@ class LeftOut(Struct, frozen=True, eq=False, dict=True):
         """Each inequality at a point, and each interval on a fine grid."""
         single = self.problem.inequalities
         parts = [single.select(np.array([row])) for row in range(len(single.values))]
-        for at, grid, *_, is_parabolic in self.problem.intervals:
-            finer = _FINER_PARABOLA if is_parabolic else _FINER
+        for at, grid, *_, degree in self.problem.intervals:
+            finer = _FINER_CUBIC if degree else _FINER
             places = np.arange(finer * (len(grid) - 1) + 1) / finer
             parts.append(at(np.interp(places, np.arange(len(grid)), grid)))
         return list(map(self._in_w, parts))

@@ -97,8 +97,8 @@ class Mesh:
         return Contact(owner, points.tolist(), stretches, relations, is_spare)
 
 
-class Parabolas(Mesh):
-    """A mesh on each piece of which the slack is a parabola, so that its lowest point is known."""
+class Cubics(Mesh):
+    """A mesh on each piece of which the slack is a cubic at most, so that its minimum is known."""
 
     def doubtful(self, slack: Floats, tolerance: Floats) -> Ints:
         x, lowest = self._vertices(slack)
@@ -114,15 +114,21 @@ class Parabolas(Mesh):
 
     def _vertices(self, slack: Floats) -> tuple[Floats, Floats]:
         """The x and the slack of each minimum that lies inside its piece."""
-        grid, pieces = self.interval.grid, self.interval.pieces
-        three = np.flatnonzero(pieces[:-2] == pieces[2:]) + np.arange(3)[:, None]
-        (a, b, c), (at_a, at_b, at_c) = grid[three], slack[self._first_row + three]
-        left, right = (at_b - at_a) / (b - a), (at_c - at_b) / (c - b)
-        bend = (right - left) / (c - a)
-        slope = left + bend * (b - a)  # at b
-        shift = np.divide(-slope, 2 * bend, out=np.full(len(b), np.inf), where=bend > 0)
-        inside = (a < b + shift) & (b + shift < c)
-        return (b + shift)[inside], at_b[inside] + slope[inside] * shift[inside] / 2
+        places = self.interval.whole_pieces
+        x, values = self.interval.grid[places], slack[self._first_row + places]
+        # Divided differences give the piece as a polynomial in the distance from its second point.
+        first = np.diff(values, axis=0) / np.diff(x, axis=0)
+        second = np.diff(first, axis=0) / (x[2:] - x[:-2])
+        third = (second[-1] - second[0]) / (x[-1] - x[0])
+        before, after = x[1] - x[0], x[2] - x[1]
+        slope = first[0] + (second[0] - third * after) * before
+        bend = second[0] + third * (before - after)
+        with np.errstate(all="ignore"):  # The two forms of the root each avoid a cancellation.
+            root = np.sqrt(bend * bend - 3 * slope * third)
+            shift = np.where(bend > 0, -slope / (bend + root), (root - bend) / (3 * third))
+            lowest = values[1] + shift * (slope + shift * (bend + shift * third))
+        inside = (x[0] < x[1] + shift) & (x[1] + shift < x[-1])
+        return (x[1] + shift)[inside], lowest[inside]
 
 
 def _are_spare(pieces: Ints, along: Bools) -> Bools:

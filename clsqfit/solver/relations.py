@@ -40,16 +40,23 @@ class Interval(NamedTuple):
     grid: Floats  # increasing, and fine enough to show every wiggle of the rows
     pieces: Ints  # for each grid point, a number that changes wherever the rows have a corner
     on_grid: Relations  # at(grid)
-    is_parabolic: bool = False  # whether the rows are of degree 2 at most on each piece
+    degree: int | None = None  # 2 or 3, if the rows are such polynomials on each piece
+
+    @property
+    def whole_pieces(self) -> Ints:
+        """(degree + 1) × m: the places in the grid of the points of each polynomial."""
+        assert self.degree
+        firsts = np.flatnonzero(self.pieces[: -self.degree] == self.pieces[self.degree :])
+        return firsts + np.arange(self.degree + 1)[:, None]
 
     def fine(self) -> "Interval":
-        """With the nodes of a quadrature rule on each parabola, as any other piece has."""
-        if not self.is_parabolic:
+        """With the nodes of a quadrature rule on each polynomial, as any other piece has."""
+        if not self.degree:
             return self
-        middles = 1 + np.flatnonzero(self.pieces[:-2] == self.pieces[2:])
-        lows, highs = self.grid[middles - 1, None], self.grid[middles + 1, None]
+        firsts, *inner, lasts = self.whole_pieces
+        lows, highs, middles = self.grid[firsts, None], self.grid[lasts, None], np.ravel(inner)
         nodes = lows + (highs - lows) * (1 + np.polynomial.legendre.leggauss(NODES)[0]) / 2
         grid = np.append(np.delete(self.grid, middles), nodes)
-        pieces = np.append(np.delete(self.pieces, middles), np.repeat(self.pieces[middles], NODES))
+        pieces = np.append(np.delete(self.pieces, middles), np.repeat(self.pieces[firsts], NODES))
         order = np.lexsort((grid, pieces))
         return Interval(self.at, grid[order], pieces[order], self.at(grid[order]))

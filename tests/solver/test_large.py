@@ -12,6 +12,7 @@ from solver.problems import problem
 import clsqfit
 from clsqfit.model import constraints
 from clsqfit.numerics.leverage import leverages
+from clsqfit.solver import solve
 from clsqfit.solver.compress import solve_compressed
 from clsqfit.solver.diagonal import Diagonal
 from clsqfit.solver.failures import Undetermined
@@ -115,16 +116,30 @@ def rising(count=3000):
         ("spline(60)", "y' >= 0, y'(3.05) = 0"),
         ("spline(60)", "y'' >= 0"),
         ("spline(60, degree=2)", "y >= 0.3*x"),
+        ("spline(60)", "0.4 <= y <= 2.5"),
+        ("spline(60)", "y >= 0.3*x, y(4) = 1.2"),
+        ("spline(60, degree=4)", "y' >= 0"),
         ("spline(90)", "y' = 0 on [1, 8]"),
     ],
 )
-def test_three_points_to_a_piece_give_the_fit_of_a_fine_grid(basis, constraint, monkeypatch):
+def test_a_few_points_to_a_piece_give_the_fit_of_a_fine_grid(basis, constraint, monkeypatch):
     quick = clsqfit.fit(rising(), basis=basis, constraints=constraint)
     monkeypatch.setattr(constraints, "_MANY_PIECES", 10**6)
     general = clsqfit.fit(rising(), basis=basis, constraints=f"{constraint}, a1 <= 1e9")
     assert quick.statistics["sse"] == pytest.approx(general.statistics["sse"], rel=1e-7)
     assert quick.estimates == pytest.approx(general.estimates, abs=1e-5)
     assert quick.statistics["dof"] == general.statistics["dof"]
+
+
+@pytest.mark.parametrize("constraint", ["y' >= 0", "y >= 1.5", "y'' <= 0"])
+def test_the_spare_rows_of_a_long_stretch_change_no_error(constraint, monkeypatch):
+    keys = {"basis": "spline(130)", "constraints": constraint, "errors": "independent"}
+    quick = clsqfit.fit(rising(), **keys)
+    wanted = quick.statistics["dof"], quick.residuals["studentized_residual"].to_numpy()
+    monkeypatch.setattr(solve, "_MANY_SPARE", 10**6)
+    general = clsqfit.fit(rising(), **keys)
+    assert general.statistics["dof"] == wanted[0]
+    assert general.residuals["studentized_residual"].to_numpy() == pytest.approx(wanted[1], rel=1e-8)
 
 
 def test_a_spline_of_many_knots_never_falls():
