@@ -88,7 +88,9 @@ def refined(estimate: Estimate, errors: Floats) -> Coefficients:
 
     condition = float(np.linalg.norm(sensitivity.leverage))
     is_mild = setup.data.rows * basis.size > _SMALL_CELLS and is_within(_MILD)
-    is_slight = is_mild and _has_distinct_rows(setup) and is_within(_SLIGHT)
+    is_slight = is_mild and (
+        not basis.computed_inputs or (_has_distinct_rows(setup) and is_within(_SLIGHT))
+    )
     imbalance = _Conditions(estimate, is_mild, is_slight).imbalance
     better, sse, forces = refine(problem, estimate.solution, imbalance, is_enough, condition)
     reported = basis.precise_transform.reported(better).rounded()
@@ -156,7 +158,7 @@ class _Conditions:
         self.reactions = DoubleDouble(-multipliers(self.problem, self.solution) / 2)
 
     def imbalance(self, z: DoubleDouble) -> Imbalance:
-        step = max(1024, _PART_CELLS // len(z))
+        step = max(2048, _PART_CELLS // len(z))
         sums = list(ordered_map(lambda rows: self._sums(rows, z), self.design.runs(step)))
         pull = sum((each for _, each in sums[1:]), sums[0][1])
         force, violation = pull - self._shrinkage(z), np.empty(0)

@@ -78,10 +78,12 @@ class Gatherer(NamedTuple):
         assert self.cells and self.rows.order
         labels = self.cells.labels(block.inputs[self.rows.order])
 
-        def sums(values: Floats | None) -> Floats:
-            return np.asarray(np.bincount(labels, values, MOST_CELLS), float)
+        def sums(values: Floats | float) -> Floats:
+            # Like `bincount`, this stops the other threads, but for only half as long.
+            np.add.at(totals := np.zeros(MOST_CELLS), labels, values)
+            return totals
 
-        counts = sums(None)
+        counts = sums(1.0)
         return (Pools(counts, sums(each), sums(each * each)) for each in pulls)
 
 

@@ -42,8 +42,8 @@ class Chunk(NamedTuple):
     values: dict[int, NDArray[Any]]
     # Objects: each cell's text without its quotes and outer spaces, "" for an empty cell.
     texts: dict[int, NDArray[Any]]
-    # The array of which the `values` are the rows, if they were parsed into one. A step on a wide
-    # table then takes one call, and not one for each column.
+    # The array of which the `values` are the rows, if they were parsed into one and are all finite.
+    # A step on a wide table then takes one call, and not one for each column.
     matrix: Floats | None = None
 
     def numbers(self, positions: list[int]) -> Floats:
@@ -55,10 +55,8 @@ class Chunk(NamedTuple):
 
     def lacking(self, positions: list[int]) -> Bools:
         """The rows that lack a value in any of these columns."""
-        if self.matrix is not None:
-            return np.asarray(np.isnan(self.numbers(positions)).any(axis=0))
         found = np.zeros(len(self.lines), bool)
-        for at in positions:
+        for at in positions if self.matrix is None else ():
             found |= np.isnan(self.values[at])
         return found
 

@@ -25,13 +25,13 @@ def gram_factor(block: Floats) -> Floats | None:
     if not found:
         return None
     upper, inverse = found
-    factor, residuals = np.zeros((block.shape[1],) * 2), ends
+    factor, residuals = np.zeros((block.shape[1],) * 2), ends.copy(order="F")
     factor[:-2, :-2] = upper
     # The second round takes out what rounding left, which in a heavy row may outweigh light ones.
-    for _ in range(2):
-        shares = inverse.T @ (design.T @ residuals)
-        factor[:-2, -2:] += shares
-        residuals = residuals - design @ (inverse @ shares)
+    for end in (-2, -1, -2, -1):
+        shares = residuals[:, end] @ design @ inverse
+        factor[:-2, end] += shares
+        residuals[:, end] -= design @ (inverse @ shares)
     factor[-2:, -2:] = np.linalg.qr(residuals, mode="r")
     return factor
 

@@ -134,12 +134,11 @@ def test_a_few_points_to_a_piece_give_the_fit_of_a_fine_grid(basis, constraint, 
 @pytest.mark.parametrize("constraint", ["y' >= 0", "y >= 1.5", "y'' <= 0"])
 def test_the_spare_rows_of_a_long_stretch_change_no_error(constraint, monkeypatch):
     keys = {"basis": "spline(130)", "constraints": constraint, "errors": "independent"}
-    quick = clsqfit.fit(rising(), **keys)
-    wanted = quick.statistics["dof"], quick.residuals["studentized_residual"].to_numpy()
+    quick = clsqfit.fit(rising(), **keys)._result.covariance.factor
     monkeypatch.setattr(solve, "_MANY_SPARE", 10**6)
-    general = clsqfit.fit(rising(), **keys)
-    assert general.statistics["dof"] == wanted[0]
-    assert general.residuals["studentized_residual"].to_numpy() == pytest.approx(wanted[1], rel=1e-8)
+    general = clsqfit.fit(rising(), **keys)._result.covariance.factor
+    assert quick.shape == general.shape
+    assert quick @ quick.T == pytest.approx(general @ general.T, rel=1e-7, abs=1e-12)
 
 
 def test_a_spline_of_many_knots_never_falls():

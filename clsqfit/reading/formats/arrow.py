@@ -44,6 +44,7 @@ class ArrowParser:
             if at not in readers and 2 * len(set(sample[at])) < len(sample[at])
         }
 
+    @np.errstate(all="ignore")
     def __call__(
         self, request: ParseRequest, data: bytes, lines: Ints, fields: int
     ) -> Chunk | None:
@@ -76,7 +77,7 @@ class ArrowParser:
         }
         matrix = _matrix(table, self._numbers if native else [])
         numbers = dict(zip(self._numbers, matrix, strict=False))
-        if native and self._are_plain and not np.isinf(matrix).any():
+        if native and self._are_plain and np.isfinite(matrix.sum()):
             return Chunk(lines, numbers, texts, matrix)
         values = {}
         for at, reader in request.readers.items():

@@ -138,8 +138,7 @@ class RegularReader:
     def _without_empty_rows(self, piece: Piece, chunk: Chunk, data: bytes) -> Piece | None:
         """A line with no value in any column that is read may be no row at all."""
         first, *others = chunk.values.values()
-        doubtful = np.isnan(first)
-        if not doubtful.any():
+        if chunk.matrix is not None or not (doubtful := np.isnan(first)).any():
             return piece._replace(chunk=chunk)
         for values in others:
             doubtful &= np.isnan(values)
