@@ -35,10 +35,10 @@ class FillFinder:
     def add(self, columns: Floats, lines: Ints) -> None:
         if columns.size:
             self._samples.append(sample := _sample(columns))
-            for column, (low, high) in enumerate(sample[:, -2:].tolist()):
-                if _is_mark(low) or _is_mark(high):
-                    sample[column] = np.nan
-                    self._take_marks(column, columns[column], lines)
+            is_marked = are_marks(sample[:, -2:].ravel()).reshape(-1, 2).any(axis=1)
+            for column in np.flatnonzero(is_marked).tolist():
+                sample[column] = np.nan
+                self._take_marks(column, columns[column], lines)
 
     def _take_marks(self, column: int, values: Floats, lines: Ints) -> None:
         while len(values):

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from pyarrow import csv
 
 from clsqfit.arrays import Floats, Ints
+from clsqfit.reading.formats.blocks import LF
 from clsqfit.reading.formats.regular import ParseRequest
 from clsqfit.reading.table import Chunk
 from clsqfit.reading.values.cells import MISSING_SPELLINGS
@@ -15,6 +16,7 @@ from clsqfit.reading.values.columns import DATES, DateReader, NumberReader, Read
 
 # A larger block with an odd cell is better cut up than read through Python whole.
 _MOST_BYTES_AS_TEXT = 2**17
+_WIDE = 100  # columns
 # pyarrow reads the year 0, which the defining reader refuses.
 _FIRST_DATE = np.datetime64("0001-01-01", "us")
 
@@ -37,6 +39,8 @@ class ArrowParser:
         }
         self._numbers = [at for at in self._types if isinstance(readers[at], NumberReader)]
         self._are_plain = len(self._numbers) == len(readers) and all(r.is_plain for r in numbers)
+        is_most = len(readers) >= max(_WIDE, 0.9 * request.width) and not request.texts
+        self._is_wide = self._are_plain and is_most
         # Labels that recur are made into Python strings once each.
         self._labels = {
             at: pa.dictionary(pa.int32(), pa.string())
@@ -52,6 +56,12 @@ class ArrowParser:
             types = {at: self._labels.get(at, pa.string()) for at in positions}
             return self._table(request, data, len(lines), fields, types)
 
+        if self._is_wide:
+            whole = _as_one_column(data, request.delimiter, self._mark, (len(lines), fields))
+            if whole is not None:
+                matrix = np.ascontiguousarray(whole.T[self._numbers])
+                return Chunk(lines, dict(zip(self._numbers, matrix, strict=True)), {}, matrix)
+            self._is_wide = False
         wanted = {*request.readers, *request.texts}
         native = self._types
         as_strings = dict.fromkeys(wanted - native.keys(), pa.string()) | self._labels
@@ -132,6 +142,33 @@ class ArrowParser:
         if table.num_rows != rows or not all(_is_empty(table[str(at)].chunk(0)) for at in beyond):
             return None
         return table
+
+
+def _as_one_column(data: bytes, delimiter: str, mark: str, shape: tuple[int, int]) -> Floats | None:
+    """The cells of a table of this shape, or None unless each is a finite number.
+
+    pyarrow pays for each column of each block. So a wide table goes to it one cell to a line, with
+    an infinity after each row, whose places show whether the rows were equally long.
+    """
+    codes = np.frombuffer(data.replace(b"\n", b"\ninf\n"), np.uint8)
+    lines = (codes == ord(delimiter)).view(np.uint8)
+    lines *= (LF - ord(delimiter)) % 256
+    lines += codes
+    try:
+        (column,) = csv.read_csv(
+            pa.BufferReader(lines.data),
+            csv.ReadOptions(use_threads=False, block_size=len(lines) + 1, column_names=["0"]),
+            csv.ParseOptions(delimiter=delimiter, ignore_empty_lines=False),
+            csv.ConvertOptions(
+                column_types={"0": pa.float64()}, null_values=[], decimal_point=mark
+            ),
+        ).columns
+        cells = as_numpy(column.chunk(0)).reshape(shape[0], shape[1] + 1)
+    except ValueError:
+        return None
+    return (
+        cells[:, :-1] if np.isinf(cells[:, -1]).all() and np.isfinite(cells[:, :-1].sum()) else None
+    )
 
 
 def _matrix(table: Any, positions: list[int]) -> Floats:
