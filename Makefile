@@ -8,7 +8,7 @@ BENCH_BIN := .venv-bench/bin
 PICTURES := gavin:gavin sinc:trig sinc:trig_subspace sinc:kernel sinc:kernel_ridge \
   calibration:calibration turbine:turbine spikes:spikes
 
-.PHONY: demo test test-floors lint pictures bench accuracy coverage false-alarms installed clean
+.PHONY: demo test test-floors lint pictures bench sweep accuracy coverage false-alarms installed clean
 
 demo: $(VENV)/has-clsqfit
 	$(BIN)/clsqfit fit sample_data/gavin.csv -s sample_data/gavin.yaml -o out/gavin
@@ -47,6 +47,9 @@ pictures: $(VENV)/has-clsqfit
 # For a part of it: make bench ONLY="headline shape"
 bench: installed
 	$(BENCH_BIN)/python benchmarks/run.py $(ONLY)
+
+sweep: installed
+	$(BENCH_BIN)/python benchmarks/sweep.py
 
 # make accuracy NIST=folder NIST_NONLINEAR=folder. Without a folder, its sets are left out.
 accuracy: installed

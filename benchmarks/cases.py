@@ -125,6 +125,12 @@ SHAPE = [
         megabytes=300,
     ),
     Case(
+        "Huber, 1 million rows, quickest script",
+        f"fit spoiled-1000000.csv {TERMS} --robust huber",
+        {"RLM, stopped by its coefficients": "huber_rlm.py spoiled-1000000.csv tuned"},
+        tolerance=1e-5,
+    ),
+    Case(
         "spline(40), smooth auto, 100,000 rows",
         'fit sinc-100000.csv -b "spline(40)" --smooth auto',
         {"pyGAM gridsearch": "pygam_search.py sinc-100000.csv"},
@@ -173,6 +179,12 @@ BATCH = [
         goal=12,
     ),
     Case(
+        "2,000 files, with errors, quickest script",
+        f"batch files-2000 {SIX} --format csv",
+        {"statsmodels OLS in the null space": "statsmodels_ols.py files-2000"},
+        per_fit,
+    ),
+    Case(
         "2,000 files",
         f"batch files-2000 {SIX} --format csv",
         dgglse("files-2000"),
@@ -194,6 +206,13 @@ BATCH = [
         per_fit,
         must=2,
         goal=4,
+    ),
+    Case(
+        "the same, with two checks and a value",
+        f'batch grouped-1500000.csv --by unit {SIX} --check "r2 > 0" --check "a2 < 100"'
+        ' --value "slope: dy(2)" --format csv',
+        {"that loop, without them": "groups_with_errors.py grouped-1500000.csv unit"},
+        per_fit,
     ),
     Case(
         "--by, 20,000 decays of 50 rows",
@@ -332,10 +351,36 @@ BREADTH = [
     ),
 ]
 SCALE = [
-    Case(name, f"fit {command}", {}, None, must=None, megabytes=megabytes)
+    Case(
+        name,
+        f"{'batch' if '--by' in command else 'fit'} {command}",
+        {},
+        None,
+        must=None,
+        megabytes=megabytes,
+    )
     for name, command, megabytes in [
         ("rows: 10 million", f"six-10000000.csv {SIX}", 450),
         ("rows: 100 million", f"six-100000000.csv {SIX}", 500),
+        ("groups: 30,000", f"grouped-1500000.csv --by unit {SIX} --format csv", None),
+        ("groups: 300,000", f"grouped-15000000.csv --by unit {SIX} --format csv", None),
+        ("monotone knots: 150", 'wavy-20000.csv -b "spline(150)" -c "dy >= 0"', None),
+        ("monotone knots: 1,500", 'wavy-20000.csv -b "spline(1500)" -c "dy >= 0"', None),
+        (
+            "monotone spline(600): 200,000 rows",
+            'wavy-200000.csv -b "spline(600)" -c "dy >= 0"',
+            None,
+        ),
+        (
+            "monotone leave-one-out: 60,000 rows",
+            'step-60000.csv -b "spline(10)" -c "dy >= 0" --cv loo',
+            None,
+        ),
+        (
+            "ridge on 3,000 columns: 2,000 rows",
+            'spectra-2000.csv -b "1, columns(c1..c3000)" --ridge 10',
+            None,
+        ),
         ("columns: 50", 'narrow-20000.csv -b "1, columns(c1..c50)"', None),
         ("columns: 500", 'wide-20000.csv -b "1, columns(c1..c500)"', None),
         ("terms: 201", 'six-20000.csv -b "fourier(100, 5)"', None),

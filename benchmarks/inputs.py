@@ -1,5 +1,6 @@
 """Seeded input files for the benchmarks: inputs.py NAME writes KIND-ROWS.csv or a folder."""
 
+import itertools
 import sys
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from peers.six_terms import design
 
 random = np.random.default_rng(0)
 _PART = 5_000_000
+_units = itertools.count()  # A large file is made in parts, and its groups count on through them.
 
 
 def six(rows):
@@ -73,7 +75,7 @@ def folded(rows):
 
 
 def grouped(rows):
-    return six(rows).with_columns(unit=np.arange(rows) // 50)
+    return six(rows).with_columns(unit=np.fromiter(_units, int, rows // 50).repeat(50))
 
 
 def decays(rows):

@@ -3,12 +3,13 @@
 from cases import GRID, WIDTHS, Case, cv_error, statistic
 
 
-def monotone(name, path, must):
+def monotone(name, path, must, form=""):
+    peer = "cvxpy on the normal equations" if form else "sparse cvxpy + Clarabel"
     # The peer lets the slope dip between its points, and so its sum of squares is a little lower.
     return Case(
         f"monotone spline(600), 20,000 rows {name}",
         f'fit {path} -b "spline(600)" -c "dy >= 0"',
-        {"sparse cvxpy + Clarabel": f"monotone_sparse.py {path} 600 6000"},
+        {peer: f"monotone_sparse.py {path} 600 6000 {form}"},
         statistic("sse"),
         1e-4,
         must=must,
@@ -19,6 +20,7 @@ def monotone(name, path, must):
 
 LARGE = [
     monotone("that often fall", "wavy-20000.csv", must=1),
+    monotone("that often fall, quickest script", "wavy-20000.csv", must=None, form="normal"),
     monotone("on a noisy line", "line-20000.csv", must=None),
     Case(
         "monotone spline(30), 300,000 rows, quickest script",

@@ -37,14 +37,17 @@ def words(command):
     return [Path(sys.executable).with_name("clsqfit"), first, *rest]
 
 
-def timed(command, output):
-    """Wall seconds, and the peak megabytes of its largest process."""
+def timed(command, output, may_fail=False):
+    """Wall seconds, and the peak megabytes of its largest process.
+
+    With `may_fail`, a batch may have some fits that fail.
+    """
     with Path(output).open("wb") as out, Path("stderr.txt").open("wb") as errors:
         start = time.perf_counter()
         process = subprocess.Popen(words(command), stdout=out, stderr=errors, env=ENVIRONMENT)
         _, status, usage = os.wait4(process.pid, 0)
     seconds, process.returncode = time.perf_counter() - start, status
-    if status:
+    if status and not (may_fail and command.startswith("batch")):
         sys.exit(f"{command} failed:\n{Path('stderr.txt').read_text()}")
     return seconds, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
 

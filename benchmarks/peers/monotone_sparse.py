@@ -15,5 +15,8 @@ rates = 3 / (knots[4:-1] - knots[1:-4])
 differences = sparse.diags_array([-rates, rates], offsets=[0, 1], shape=(count - 1, count))
 slopes = BSpline.design_matrix(grid, knots[1:-1], 2) @ differences
 a = cvxpy.Variable(count)
-objective = cvxpy.sum_squares(BSpline.design_matrix(x, knots, 3) @ a - y)
+terms = BSpline.design_matrix(x, knots, 3)
+objective = cvxpy.sum_squares(terms @ a - y)
+if sys.argv[4:] == ["normal"]:
+    objective = cvxpy.quad_form(a, terms.T @ terms, assume_PSD=True) - 2 * (y @ terms) @ a + y @ y
 print([float(cvxpy.Problem(cvxpy.Minimize(objective), [slopes @ a >= 0]).solve("CLARABEL"))])

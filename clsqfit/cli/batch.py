@@ -77,6 +77,8 @@ def _command(verdicts: bool, description: str) -> Callable[..., int]:
         form = options.chosen(form, "--format", (*FORMATS, "github"))
         first = load_spec(spec_file, options.given_entry(keys | {"y": y[0] if y else None}))
         if only_spec:
+            if y and y[1:]:
+                note(f"A spec has one y. To fit all {len(y)}, give them with --y beside it.")
             return print_spec(first)
         if verdicts and not first.checks:
             raise ClsqfitError(
