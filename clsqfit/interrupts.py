@@ -9,6 +9,8 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+_STOPS = signal.SIGINT, signal.SIGTERM
+
 
 def exit_at_once() -> None:
     """For start-up and shutdown, when there is nothing to clean up."""
@@ -39,23 +41,22 @@ def deferred() -> Iterator[None]:
 
     Otherwise a new worker could meet one with its parent's handler, or lose it.
     """
-    _mask("SIG_BLOCK")
+    if sys.platform == "win32":
+        yield
+        return
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, _STOPS)
     try:
         yield
     finally:
-        release()
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 def release() -> None:
-    _mask("SIG_UNBLOCK")
-
-
-def _mask(change: str) -> None:
     if sys.platform != "win32":
-        signal.pthread_sigmask(getattr(signal, change), (signal.SIGINT, signal.SIGTERM))
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, _STOPS)
 
 
 def _handle(handler: Callable[[int, object], None]) -> None:
-    for number in (signal.SIGINT, signal.SIGTERM):
+    for number in _STOPS:
         if signal.getsignal(number) != signal.SIG_IGN:  # A shell's background job ignores Ctrl-C.
             signal.signal(number, handler)

@@ -8,7 +8,7 @@ through the last two.
 Where the errors allow for more than the textbook's, the unit of variance is that which gives the
 parameter its standard error. A robust fit is profiled as the least-squares fit to its
 pseudo-values, the curve plus the pulls ψ(r) over the mean of ψ′, which has the same minimum.
-Very many rows are profiled as the means of their cells, which lowers the objective by a constant.
+Very many rows are profiled as the means of their cells, whose objective has nearly the same shape.
 """
 
 import math

@@ -79,7 +79,7 @@ class Gatherer(NamedTuple):
         labels = self.cells.labels(block.inputs[self.rows.order])
 
         def sums(values: Floats | float) -> Floats:
-            # Like `bincount`, this stops the other threads, but for only half as long.
+            # Like `bincount`, this holds the interpreter's lock, but for less time.
             np.add.at(totals := np.zeros(MOST_CELLS), labels, values)
             return totals
 

@@ -19,7 +19,7 @@ from clsqfit.result.schema import ScatterShape
 
 _POOL = 5  # rows at least, so that no knot can follow one small residual down to zero
 _MOST_POOLS = 200
-_MOST_JUDGED = 4096  # pools, within each of which a line is level for all that the deviance shows
+_MOST_JUDGED = 4096  # pools, so narrow that their deviance is as good as that of the rows
 _PIECES = (1, 2, 3, 4, 6, 9, 14, 20)
 _ROUNDS = 40  # of a multiplicative update, which by then moves the line by about 0.1%
 _CAPPINGS = 3  # Each lets the scatter rise about three times above the last.

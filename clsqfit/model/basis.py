@@ -86,9 +86,8 @@ class Basis(Struct, frozen=True, dict=True, cache_hash=True):
         """`design` in double-double arithmetic."""
         out = DoubleDouble(np.empty((self.size, count)))
         computed, needed = self.blocks, list(inputs)
-        if (
-            self._bare and not order
-        ):  # A double is exact as it is, and a wide table has little else.
+        # A double is exact as it is, and a wide table has little else.
+        if self._bare and not order:
             self._fill_bare(out.hi, inputs)
             computed, needed = self._computed, self.computed_inputs
         precise = {node: DoubleDouble(inputs[node]) for node in needed}

@@ -81,7 +81,7 @@ def _comparisons(test: Node) -> Iterator[Node]:
     """Those that must all hold."""
     if test.op == "and":
         yield from (each for arg in test.args for each in _comparisons(arg))
-    elif test.op == "compare":
+    elif test.op == "compare" and sum(node.op == "compare" for node in walk(test)) == 1:
         yield test
     else:
         raise NotShared
@@ -100,7 +100,10 @@ class _Across(Evaluator, frozen=True, kw_only=True):
             gap = left.value - right.value
             slopes = np.abs(left.gradient) + np.abs(right.gradient)
             noise = _CLEAR * np.vecdot(slopes, np.abs(self.figures.z))
-            holds &= COMPARISONS[sign](gap, 0) & (np.abs(gap) >= noise) & np.isfinite(gap)
+            holds &= COMPARISONS[sign](gap, 0) & (np.abs(gap) >= noise)
+        # A check fails if any part of it is undefined, even one that the rest would hide.
+        for part in walk(comparison, is_leaf):
+            holds &= np.isfinite(self.at(part).value)
         return holds
 
     def extrapolated(self) -> Bools | bool:

@@ -66,7 +66,8 @@ class Member(Struct, frozen=True, eq=False, dict=True):
     def is_bare(self) -> bool:
         """Whether there is nothing to say of it that is not so of every other in its file."""
         has_tests = self.statistics.lack_of_fit_p is not None or self.asked.absolute_sigma
-        is_settled = self.value_figures is not None and self.subjects is not None
+        has_values = self.value_figures is not None or not self.pilot.values
+        is_settled = has_values and (self.subjects is not None or not self.asked.checks)
         return is_settled and not (self.rows.skipped or (has_tests and any(error_notes(self))))
 
     @cached_property
@@ -174,13 +175,12 @@ def members(
     own = zip(statistics, fits.reported.tolist(), errors.tolist(), extents, strict=True)
     # Thousands of members wait for their turn, so they keep nothing that only the screen needed.
     fits = fits._replace(found=found._replace(reach=np.empty(0), residuals=np.empty(0)))
-    places, is_asked = stack.members.tolist(), bool(pilot.values or pilot.asked.checks)
-    nothing: Any = None if is_asked else []
+    places = stack.members.tolist()
     made = [
-        Member(pilot, fits, i, tables[at], tallies[at], *each, pilot.baseline, nothing, [], nothing)
+        Member(pilot, fits, i, tables[at], tallies[at], *each, pilot.baseline)
         for i, (at, each) in enumerate(zip(places, own, strict=True))
     ]
-    if made and is_asked:
+    if made and (pilot.values or pilot.asked.checks):
         ends = np.array(extents) if definition.x else None
         roots = found.factor * scales[:, None, None]
         figures = Figures([*made], found.z, roots, fits.reported, errors, ends)

@@ -151,3 +151,20 @@ def test_a_y_that_the_formula_only_approaches():
     best = least_squares(lambda p: 1 / (1 + np.exp(-p[0] - p[1] * x)) - y, [0, 1])
     fit = clsqfit.fit({"x": x, "y": y}, formula="1/(1 + exp(-c - b*x))")
     assert fit.statistics["sse"] <= 2 * best.cost * (1 + 1e-9)
+
+
+@pytest.mark.parametrize("seed", [289, 308, 317, 360])
+def test_the_rounding_of_an_endless_decay_does_not_beat_the_true_minimum(seed):
+    """Beside a constant, exp(-x/1e15) is rounding, which could fit a little of the noise."""
+    random = np.random.default_rng(seed)
+    x = np.sort(random.uniform(0, 10, random.integers(25, 90)))
+    truth = [random.normal(), random.uniform(1, 4), random.uniform(0.3, 1.5)]
+    truth += [random.uniform(-3, 3), random.uniform(3, 9)]
+
+    def curve(c, first, a, second, b):
+        return c + first * np.exp(-x / a) + second * np.exp(-x / b)
+
+    y = curve(*truth) + random.normal(0, random.choice([0.01, 0.05]), len(x))
+    fit = clsqfit.fit({"x": x, "y": y}, formula="c + A*exp(-x/a) + B*exp(-x/b)")
+    peer = least_squares(lambda values: curve(*values) - y, truth)
+    assert fit.statistics["sse"] <= 2 * peer.cost * (1 + 1e-9)

@@ -205,6 +205,7 @@ def test_groups_print_alike_with_and_without_an_output_folder(tmp_path, form):
 
 VALUES = ["v: a1/a2", "w: y(2) - y'(4.9)*std_error(a1)", "a2", "log(a2)", "top: max(y)"]
 CHECKS = ["-1 < a2 <= 1", "r2 > 0.5 and y(1) > 2", "outliers == 0", "a1 < 3 or a2 > 0", "v > 0"]
+CHECKS += ["(log(a2) > -1) + (r2 > 0) >= 1", "1/exp(1e3*a2) < 1"]
 
 
 @pytest.mark.parametrize(

@@ -29,6 +29,7 @@ _MOST_MAGNIFIED = 2**17  # rows, on which a search takes some seconds
 _FEATURE = 5.0  # standard deviations, which noise passes about once in a million means
 _MAD_OF_NORMAL = 0.6745
 _DEPENDENT = 1e-12  # of a column of length 1
+_ROUNDING = 1e-10  # of a term: a smaller remainder has only six digits that mean anything
 _NEIGHBOURS = 3  # on each side, whose median shows up a spike
 
 
@@ -69,10 +70,14 @@ class Sample(NamedTuple):
         columns = np.nan_to_num(basis.design(self.inputs, len(self.y))) * self.sqrt_weights[:, None]
         return Triangle.of(columns, self.sqrt_weights, self.y * self.sqrt_weights, len(self.y))
 
-    def projected(self, columns: Sequence[Any], trials: int, saturate: bool = False) -> Floats:
+    def projected(
+        self, columns: Sequence[Any], trials: int, saturate: bool = False, terms: int = 0
+    ) -> Floats:
         """Trials × columns × rows: weighted, and less what the fixed terms could fit.
 
-        With `saturate`, what is not finite counts as zero, as a saturated curve's slope should.
+        With `saturate`, what is not finite counts as zero, as a saturated curve's slope should. The
+        first few columns may be `terms` to fit. One of which only rounding is left counts as zero,
+        or that rounding would fit some noise, and exp(-x/1e15) could beat the true minimum.
         """
         stack = np.zeros((trials, len(columns), len(self.fixed)))
         for position, column in enumerate(columns):
@@ -81,7 +86,13 @@ class Sample(NamedTuple):
             stack[~np.isfinite(stack)] = 0
         if self.fixed.size:
             flat = stack.reshape(-1, len(self.fixed))
-            flat -= (flat @ self.fixed) @ self.fixed.T
+            flat -= (shares := flat @ self.fixed) @ self.fixed.T
+            if terms:
+                own, taken = (
+                    stack[:, :terms],
+                    shares.reshape(*stack.shape[:2], len(self.fixed.T))[:, :terms],
+                )
+                own[np.vecdot(own, own) < _ROUNDING**2 * np.vecdot(taken, taken)] = 0
         return stack
 
 

@@ -133,7 +133,7 @@ class Separable(Struct, frozen=True, eq=False, dict=True):
 
     def _solve(self, theta: Floats) -> _State:
         *terms, rest = self.formula.separated(self.values(theta))
-        stack = self.sample.projected([*terms, self.sample.y - rest], len(theta))
+        stack = self.sample.projected([*terms, self.sample.y - rest], len(theta), terms=len(terms))
         columns, target = stack[:, :-1], stack[:, -1]
         lengths = _lengths(columns)
         columns /= lengths[..., None]
