@@ -16,7 +16,7 @@ from clsqfit.stack import has_own_work, suits
 _SMALL_BYTES = 2**17  # of a file, which then has a few thousand rows at most
 _FILES = range(16, 129)  # in a bundle: enough to share its cost, and few enough to share the work
 _BUNDLES = 8  # at least, if the files allow
-_HELD_ROWS = 2**19  # These bound the memory that a bundle of groups takes.
+_HELD_ROWS = 2**18  # These bound the memory that a bundle of groups takes.
 _HELD_TASKS = 2**15
 
 
