@@ -67,10 +67,13 @@ def allowance_of(fit: Diagnostics, factor: Floats, seen: Extremes) -> Allowance 
 
 def _is_the_constraints_fault(fit: Diagnostics, seen: Extremes) -> bool:
     """A constraint that the rows dispute leaves a pattern, which is no property of their errors."""
-    free, gathered = seen.loose or (fit.loose(), None)
+    free = fit.loose()
     if free is None or free.covariance.dof < FEWEST_TESTED:
         return False
-    return allowance_of(free, free.covariance.factor, gathered or free.extremes()) is None
+    from clsqfit.inference.coarse import seen_by  # Clean rows need not load it.
+
+    also_seen = seen_by(free, fit, seen) or free.extremes()
+    return allowance_of(free, free.covariance.factor, also_seen) is None
 
 
 def asked_of(estimate: Estimate) -> tuple[frozenset[str], frozenset[str]]:

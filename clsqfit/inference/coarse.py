@@ -5,6 +5,7 @@ of a cell act as one row of weight c at its middle. The pass over the residuals 
 their sum and their sum of squares in each cell, and the sandwich needs nothing more of them.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -12,16 +13,18 @@ import numpy as np
 from clsqfit.arrays import Floats
 from clsqfit.estimators.design import Part
 from clsqfit.inference.cells import MOST_SORTED, Cells, is_crowded
-from clsqfit.inference.residuals import Diagnostics
-from clsqfit.inference.screening import Pools
+from clsqfit.inference.residuals import Diagnostics, Extremes
+from clsqfit.inference.screening import Pools, Sample
 from clsqfit.inference.serial import Modes, cosine_transform
 from clsqfit.language.tree import X
+from clsqfit.numerics.leverage import leverages
 from clsqfit.result.schema import ScatterShape
 from clsqfit.rows.rows import RowBlock
 
 # These keep every error within 1% of that from the rows; see test_cells_stand_for_their_rows.
 _MOST_CHANGE = 2e-3  # of UᵀU: the error of that product, and the square of U's change in a cell
 _MOST_STEP = 0.02  # of the scatter, within a cell
+_MOST_DRIFT = 0.2  # of the standard error of a cell's mean: the change in a gap within the cell
 _ASIDE = 0.5**3.5  # A place near a cell's start, irrational so that no wave is in step with it.
 
 
@@ -76,3 +79,27 @@ def coarse_of(fit: Diagnostics, factor: Floats, pools: Pools | None) -> Coarse |
             return None
     pulls, squares = pools.sums[held] / np.sqrt(counts), np.asarray(pools.squares)[held]
     return Coarse(middles, starts, pulls, squares, rows.count)
+
+
+def seen_by(other: Diagnostics, fit: Diagnostics, seen: Extremes) -> Extremes | None:
+    """What a pass would gather of another fit's residuals, but for its outliers; or None.
+
+    They differ from this fit's by the gap between the curves, which is known in each cell.
+    """
+    basis, pools = fit.estimate.setup.model.basis, seen.pools
+    if fit.estimate.loss or fit.estimate.noise or basis.formula or not pools:
+        return None
+    if pools.counts is None or not (coarse := coarse_of(fit, fit.covariance.factor, pools)):
+        return None
+    step, held = fit.z - other.z, np.flatnonzero(pools.counts)
+    gaps = step @ coarse.middles.columns  # each times the root of its cell's count
+    if np.abs(step @ coarse.starts.columns - gaps).max() > _MOST_DRIFT * other.scatter.sd:
+        return None
+    sums, squares = pools.sums.copy(), np.array(pools.squares)
+    sums[held] += gaps * coarse.middles.sqrt_weights
+    squares[held] += gaps * (2 * coarse.pulls + gaps)
+    sample = seen.sample
+    columns = basis.design({X: sample.x}, len(sample.x))
+    gap, unexplained = columns @ step, 1 - leverages(columns, other.covariance.factor)
+    moved = Sample(sample.residuals + gap, unexplained, sample.fit - gap, sample.x, sample.order)
+    return Extremes(math.nan, None, [], moved, Pools(pools.counts, sums, squares), math.nan)

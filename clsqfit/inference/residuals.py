@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from clsqfit.arrays import EPS, Floats
-from clsqfit.estimators import estimator_for, refit
+from clsqfit.estimators import refit
 from clsqfit.estimators.base import Estimate
 from clsqfit.estimators.design import Part
 from clsqfit.inference.cells import MOST_SORTED
@@ -30,7 +30,6 @@ from clsqfit.solver.triangle import row_norms
 
 _LISTED = 100
 _FEW = 8  # Copying out more than one row in so many costs more than the leverages of them all.
-_DISPUTED = 30  # residual variances. Constraints that cost less seldom leave a pattern.
 _ON_THE_CURVE = 1e-9  # With 1 − h below this the curve must pass through the row, so it is no test.
 _ROUNDING = 1e3 * EPS  # of the terms' sizes: a smaller residual is no outlier, even on exact data
 
@@ -44,7 +43,6 @@ class Extremes(NamedTuple):
     sample: Sample
     pools: Pools | None  # if the rows have an order
     largest_error: float  # the greatest √h, if there are several inputs
-    loose: "tuple[Diagnostics, Extremes] | None" = None  # the fit without constraints, if gathered
 
 
 class Diagnostics(NamedTuple):
@@ -70,54 +68,41 @@ class Diagnostics(NamedTuple):
         design, bound = self.estimate.setup.design, self.bound()
         gatherer, has_several = gatherer_for(design.rows), len(design.model.basis.inputs) > 1
         is_exact = has_several or design.rows.count <= _FEW * MOST_SORTED
-        loose = None if is_exact else self._loose_in_same_pass()
-        fits = [self, loose] if loose else [self]
 
-        def screen(part: Part) -> tuple[float, float, Residuals | None, list[Sample], list[Pools]]:
-            heights, picks = [fit.z @ part.columns for fit in fits], gatherer.picks(part.rows)
-            residuals = [part.matrix[-1] - each for each in heights]
-            if is_exact:
-                unexplained = self.unexplained(part)
-                sampled = [unexplained[picks]]
+        def screen(part: Part) -> tuple[float, float, Residuals | None, Sample, Pools | None]:
+            heights, picks = self.z @ part.columns, gatherer.picks(part.rows)
+            residuals = part.matrix[-1] - heights
+            unexplained = self.unexplained(part) if is_exact else None
+            if unexplained is None:
+                sampled = 1 - leverages(part.columns[:, picks].T, self.covariance.factor)
             else:
-                picked = part.columns[:, picks].T
-                unexplained = None
-                sampled = [1 - leverages(picked, fit.covariance.factor) for fit in fits]
-            samples = [
-                gatherer.sample(part, picks, *each)
-                for each in zip(residuals, heights, sampled, strict=True)
-            ]
-            sizes, pulls = np.abs(residuals[0]), list(map(Diagnostics.pulls, fits, residuals))
+                sampled = unexplained[picks]
+            sizes = np.abs(residuals)
             is_doubtful = self._may_hold_outlier(part, sizes, unexplained, bound)
             return (
                 float((sizes if part.rows.weighting is None else sizes / part.sqrt_weights).max()),
                 math.sqrt(1 - unexplained.min()) if has_several and unexplained is not None else 0,
                 self.judged(part, bound) if is_doubtful else None,
-                samples,
-                list(gatherer.pools(part.rows, pulls)) if gatherer.cells else [],
+                gatherer.sample(part, picks, residuals, heights, sampled),
+                gatherer.pools(part.rows, self.pulls(residuals)) if gatherer.cells else None,
             )
 
         largest, largest_error, count, listed = 0.0, 0.0, 0, list[Outlier]()
-        pieces, pools = list[list[Sample]](), list[Pools]()
-        for size, error, judged, samples, more in design.map(screen):
+        pieces, pools = list[Sample](), None
+        for size, error, judged, sample, more in design.map(screen):
             largest, largest_error = max(largest, size), max(largest_error, error)
-            pieces.append(samples)
-            pools = list(map(_added, pools, more)) if pools else more
+            pieces.append(sample)
+            pools = _added(pools, more) if pools and more else more
             if judged:
                 flagged = np.flatnonzero(judged.outlier)
                 count += len(flagged)
                 listed += [_outlier(judged, row) for row in flagged[: _LISTED - len(listed)]]
         if len(pieces) > 1:
-            samples = list(map(_joined, *pieces))
+            sample = _joined(*pieces)
         if design.rows.order and not pools:
-            pools = [pools_of(samples[0].order, self.pulls(samples[0].residuals))]
-        outlier_count, own = None if math.isnan(bound) else count, pools[0] if pools else None
-        seen = Extremes(largest, outlier_count, listed, samples[0], own, largest_error)
-        if not loose:
-            return seen
-        # The tests need no outliers of that fit, so none were sought.
-        beside = Extremes(math.nan, None, [], samples[1], pools[1] if pools else None, math.nan)
-        return seen._replace(loose=(loose, beside))
+            pools = pools_of(sample.order, self.pulls(sample.residuals))
+        outlier_count = None if math.isnan(bound) else count
+        return Extremes(largest, outlier_count, listed, sample, pools, largest_error)
 
     def rejudged(self, seen: Extremes) -> Extremes:
         """What was seen, with the outliers by this scatter. It takes a pass."""
@@ -140,22 +125,6 @@ class Diagnostics(NamedTuple):
             return diagnostics_of(refit(setup, dropped=every))
         except Unsolvable:
             return None
-
-    def _loose_in_same_pass(self) -> "Diagnostics | None":
-        """`loose`, where it is likely to be needed, and costs far less than a pass of its own."""
-        design = self.estimate.setup.design
-        definition = design.model.definition
-        if design.model.basis.formula:
-            return None
-        is_tested = definition.spec.errors == ("auto",) and not definition.spec.absolute_sigma
-        if not is_tested or estimator_for(definition).revisits_rows or not (loose := self.loose()):
-            return None
-        data = self.estimate.setup.data
-        return (
-            loose
-            if data.sse(self.z) - data.sse(loose.z) > _DISPUTED * loose.scatter.sd**2
-            else None
-        )
 
     def _may_hold_outlier(
         self, part: Part, sizes: Floats, unexplained: Floats | None, bound: float

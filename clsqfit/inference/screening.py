@@ -6,7 +6,6 @@ correlation of each residual's size with x, with x² and with the fitted value.
 """
 
 import math
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -73,8 +72,7 @@ class Gatherer(NamedTuple):
         keys = block.inputs[order][picks] if order else x
         return Sample(residuals[picks], unexplained, fit, x, keys)
 
-    def pools(self, block: RowBlock, pulls: list[Floats]) -> Iterator[Pools]:
-        """For the pulls of each of several fits."""
+    def pools(self, block: RowBlock, pulls: Floats) -> Pools:
         assert self.cells and self.rows.order
         labels = self.cells.labels(block.inputs[self.rows.order])
 
@@ -83,8 +81,7 @@ class Gatherer(NamedTuple):
             np.add.at(totals := np.zeros(MOST_CELLS), labels, values)
             return totals
 
-        counts = sums(1.0)
-        return (Pools(counts, sums(each), sums(each * each)) for each in pulls)
+        return Pools(sums(1.0), sums(pulls), sums(pulls * pulls))
 
 
 def gatherer_for(rows: Rows) -> Gatherer:

@@ -6,6 +6,7 @@ import pytest
 import clsqfit
 from clsqfit.estimators.design import Design
 from clsqfit.inference import sandwich
+from clsqfit.inference.coarse import seen_by
 from clsqfit.inference.residuals import Diagnostics
 
 ROWS = 80_000
@@ -71,3 +72,19 @@ def test_the_bound_on_leverage_misses_no_outlier(monkeypatch, is_uneven):
     monkeypatch.setattr(Diagnostics, "_may_hold_outlier", lambda *args: True)
     assert quick.outliers
     assert quick.outliers == clsqfit.fit(data, basis="1, x, x^2, sin(x)").record.outliers
+
+
+@pytest.mark.parametrize(("sd", "is_derived"), [(1.0, True), (1e-4, False)])
+def test_the_residuals_without_constraints_follow_from_the_cells(sd, is_derived):
+    random = np.random.default_rng(0)
+    x = random.uniform(0, 5, 200_000)
+    data = {"x": x, "y": 1 + x - 0.3 * x * x + random.normal(0, sd, len(x))}
+    fitted = clsqfit.fit(data, basis="poly(2)", constraints="y(0) = 2")._result
+    loose = fitted.diagnostics.loose()
+    derived, passed = seen_by(loose, fitted.diagnostics, fitted.seen), loose.extremes()
+    assert (derived is not None) == is_derived
+    assert fitted.errors is None  # The pattern is the constraint's fault.
+    if is_derived:
+        assert np.array(derived.sample) == pytest.approx(np.array(passed.sample), abs=1e-9)
+        assert derived.pools.sums == pytest.approx(passed.pools.sums, abs=0.01)
+        assert derived.pools.squares == pytest.approx(passed.pools.squares, abs=0.05)

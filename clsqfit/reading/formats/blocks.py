@@ -10,6 +10,7 @@ from clsqfit.errors import ClsqfitError, Place
 from clsqfit.limits import LINE_BYTES
 
 BLOCK_BYTES = 2**20
+_GROWTH = 4
 _COUNTED_BYTES = 2**20  # at a time, so that the comparison's result needs no fresh memory
 
 LF, CR = b"\n\r"
@@ -110,8 +111,12 @@ class BlockReader:
             data = data.removeprefix(codecs.BOM_UTF8)
         else:
             self._recode = codecs.getincrementaldecoder(self.encoding)().decode
+        total = 0
         while True:
-            following = self._read(self.block_bytes) if data else b""
+            # Each block costs something, so they grow once a file has proved long.
+            total += len(data)
+            size = max(self.block_bytes, min(total // 8, _GROWTH * BLOCK_BYTES))
+            following = self._read(size) if data else b""
             is_last = not following
             yield (self._recode(data, is_last).encode() if self._recode else data), is_last
             data = following
