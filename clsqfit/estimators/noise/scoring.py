@@ -35,7 +35,7 @@ _STALLED = 1e-5  # The points at which an interval's bound is met shift, so step
 _NEAR = 1.0  # From here on, steps are extrapolated.
 _UNRESOLVED = 1e-6  # of the residuals' length: a step whose gain the loss cannot show
 _MANY, _LEFT = 50_000, 5e-9  # rows; and the share of that length that may be left to gain on them
-_SHORT = 3e-3  # of that length. Stopping after such a step moves a fold's error by 1e-5 at most.
+_SHORT = 3e-3  # of that length. Stopping after such a step leaves a fold's error about 5 digits.
 _PATIENCE = 3  # steps that fail to shrink
 _SHORTENINGS = 25  # each to a third, which leaves a step that is only rounding
 
