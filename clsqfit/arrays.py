@@ -12,3 +12,4 @@ Bools: TypeAlias = NDArray[np.bool_]
 Columns: TypeAlias = dict[str, NDArray[Any]]
 
 EPS = 2.0**-52
+GOLDEN = 0.6180339887498949  # Steps of this share of a range fall in with no period.

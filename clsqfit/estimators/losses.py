@@ -14,7 +14,7 @@ from clsqfit.arrays import Floats
 # These give 95% efficiency on normal errors.
 _HUBER = 1.345
 _TUKEY = 4.685
-_MAD_OF_NORMAL = 0.6745
+MAD_OF_NORMAL = 0.6745  # the median of |z| for a standard normal z
 
 
 class Loss(NamedTuple):
@@ -46,7 +46,7 @@ def robust_scale(residuals: Floats) -> float:
     """The median size, in units that make it the standard deviation of normal errors."""
     sizes = np.abs(residuals)
     sizes.sort()  # numpy sorts a long array sooner than it finds the median.
-    return float(sizes[(len(sizes) - 1) // 2] + sizes[len(sizes) // 2]) / 2 / _MAD_OF_NORMAL
+    return float(sizes[(len(sizes) - 1) // 2] + sizes[len(sizes) // 2]) / 2 / MAD_OF_NORMAL
 
 
 def _tukey_share(u: Floats) -> Floats:

@@ -23,7 +23,7 @@ from clsqfit.model.terms import positions_named
 from clsqfit.result.schema import ConstraintResult, Mark, defined
 from clsqfit.solver.failures import Unsolvable
 from clsqfit.solver.solve import multipliers
-from clsqfit.solver.triangle import column_norms
+from clsqfit.solver.triangle import row_norms
 
 _SAME_X = 1e-14  # of the interval's size and place: the hair by which a grid avoids a corner
 
@@ -98,7 +98,7 @@ class Audit(Struct, frozen=True, eq=False, dict=True):
         z, factor = loose.solution.z, self._root(loose)
         side = Quantities(model.basis, model.x_range).rows(imposed.link.left)
         left = float(side.rows[0] @ z + side.offset[0])
-        error = float(column_norms((relation.rows @ factor).T)[0])
+        error = float(row_norms(relation.rows @ factor)[0])
         # Where other constraints imply this one, its standard error is only rounding.
         if not error > 64 * np.linalg.norm(relation.noise @ np.abs(factor)):
             return left, None

@@ -22,7 +22,7 @@ from clsqfit.solver.failures import Undetermined, Unsolvable
 from clsqfit.solver.least_distance import LeastDistance
 from clsqfit.solver.linear import solve_on
 from clsqfit.solver.relations import Interval, Relations
-from clsqfit.solver.triangle import column_norms
+from clsqfit.solver.triangle import row_norms
 
 _RAREST = 1e-6  # An inequality is kept if an interval that misses this seldom could reach it.
 _MANY_WALLS = 200  # Beyond this, the work of a profile grows with their number.
@@ -45,9 +45,9 @@ def region_of(estimate: Estimate, z: Floats, root: Floats, dof: float) -> Region
     walls = Relations.joined([problem.inequalities, *([] if is_wide else on_intervals)], len(z))
     normals = walls.rows @ root
     # A row that the equalities fix has a normal that is only rounding.
-    is_real = column_norms(normals.T) > walls.noise_along(root)
+    is_real = row_norms(normals) > walls.noise_along(root)
     walls, normals = walls.select(is_real), normals[is_real]
-    lengths = column_norms(normals.T)
+    lengths = row_norms(normals)
     slack = np.maximum(walls.rows @ z - walls.values, 0) / lengths
     pull, step = np.zeros((2, root.shape[1]))
     if len(estimate.solution.active.values) and len(slack) and not is_wide:
@@ -79,7 +79,7 @@ def _nearest(
     """
     problem = estimate.problem
     away = z - solve_on(problem, problem.null_space)[0]
-    lengths = column_norms(root.T)
+    lengths = row_norms(root)
     lengths[lengths == 0] = 1
     here = np.linalg.lstsq(root / lengths[:, None], away / lengths)[0]
     search, tolerance = LeastDistance(len(here)), np.full(len(slack), _MET)

@@ -39,7 +39,7 @@ from clsqfit.model.tangent import TangentModel, Tangents
 from clsqfit.rows.rows import RowBlock
 from clsqfit.rows.store import Store
 from clsqfit.solver.failures import Conflict, Unsolvable
-from clsqfit.solver.triangle import column_norms
+from clsqfit.solver.triangle import row_norms
 
 # A last step of the secant method that is this share of the reach leaves about its 1.6th power.
 _CLOSE = 1e-3
@@ -105,7 +105,7 @@ class _Profile(Struct, frozen=True, eq=False, dict=True):
         change = here @ move
         departure = there[:, -1] - here[:, -1] - here[:, fixed:] @ move[fixed:]
         weights = 1.0 if sample.sqrt_weights is None else sample.sqrt_weights
-        bent, moved = column_norms((np.array([departure, change]) * weights).T)
+        bent, moved = row_norms(np.array([departure, change]) * weights)
         return bool(
             bent <= moved * (_NEARLY_STRAIGHT if setup.data.rows > _MANY_ROWS else _STRAIGHT)
         )
@@ -163,7 +163,7 @@ class _Profile(Struct, frozen=True, eq=False, dict=True):
         else:  # It multiplies a term of fixed shape.
             setup = replace(setup, held=Held([position], np.array([value])))
         first = setup = tangent_setup(setup, self.tangents, point, held)
-        reaches = math.sqrt(rise) * column_norms(self.factor[fixed:-1].T)
+        reaches = math.sqrt(rise) * row_norms(self.factor[fixed:-1])
         last, start, inner = math.inf, self.fit.z, noise or LeastSquares()
         try:
             for _ in range(_PLAIN_STEPS):

@@ -20,6 +20,7 @@ from msgspec.structs import replace
 
 from clsqfit.arrays import Floats
 from clsqfit.estimators.design import Part
+from clsqfit.estimators.losses import MAD_OF_NORMAL
 from clsqfit.inference import serial
 from clsqfit.inference.allowance import Allowance
 from clsqfit.inference.cells import MOST_CELLS, Cells, cells_of
@@ -34,7 +35,6 @@ from clsqfit.result.schema import ScatterShape
 
 _NORMAL = np.linspace(-5, 5, 401)
 _DENSITY = np.exp(-(_NORMAL**2) / 2) / np.exp(-(_NORMAL**2) / 2).sum()
-_MEDIAN_SIZE = 0.6745  # of a standard normal
 # A knot at an end rests on about this share of the rows for each knot, as a line's end does.
 _END_SHARE = 0.5
 _UNPENALIZED = 1e-6  # A penalty that takes fewer parameters than this is rounding, or no matter.
@@ -106,7 +106,7 @@ def _innovations(sample: Sample) -> Sample:
 def _calibrated(shape: ScatterShape, sample: Sample, fit: Diagnostics) -> ScatterShape:
     """The shape, scaled to the standard deviation of the residuals that are no outliers."""
     sizes = sizes_of(sample) / shape.at(sample.x, sample.fit)
-    sd = float(np.median(sizes)) / _MEDIAN_SIZE if fit.estimate.loss else 0.0
+    sd = float(np.median(sizes)) / MAD_OF_NORMAL if fit.estimate.loss else 0.0
     if not sd:
         sd = math.sqrt(np.mean(np.minimum(sizes, (CAP + 1) * sizes.mean() / 0.8) ** 2))
     return replace(shape, heights=[sd * each for each in shape.heights])

@@ -123,14 +123,7 @@ def converged(
 def message_of(estimate: Estimate) -> Message:
     problem, solution, moves = estimate.problem, estimate.solution, _moves(estimate)
     factor = covariance_factor(problem, solution) if solution.contacts else solution.factor
-    on_intervals = [contact.owner for contact in solution.contacts]
-    at_points = solution.active.select(~np.isin(solution.active.owners, on_intervals))
-    parts = [
-        _stated(problem.equalities),
-        at_points,
-        *(each.relations for each in solution.contacts),
-    ]
-    binding = Relations.joined(parts, len(solution.z))
+    binding = solution.binding(_stated(problem.equalities))
     follows = moves.balanced(binding)[0] if len(binding.values) else moves.shared
 
     rows, target = problem.data.design, problem.data.target

@@ -8,7 +8,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from clsqfit.arrays import Floats
+from clsqfit.arrays import GOLDEN, Floats
 from clsqfit.language.tree import Node, X
 from clsqfit.limits import LimitError
 from clsqfit.model.basis import Basis
@@ -17,7 +17,6 @@ from clsqfit.model.features import block_clues
 from clsqfit.model.scan import scan
 
 _PROBES = 64  # points at which every column is sampled
-_GOLDEN = 0.6180339887498949  # Steps of this share fall in with no period that a term may have.
 _PEAKED = 10  # A block whose median is this far below its largest value may have a higher peak.
 _MOST_PANELS = 256  # enough to reach a family's first peak, and few enough to hold
 _ROUNDING = 1e-12  # of a column's magnitude: anything smaller is what cancellation left
@@ -27,7 +26,7 @@ def column_sizes(basis: Basis, envelopes: tuple[tuple[float, float], ...]) -> tu
     """Each column's typical size, and the most that `Basis.magnitudes` is likely to give for it."""
     extents = dict(zip(basis.inputs, envelopes, strict=True))
     ends = np.reshape(envelopes, (-1, 2))
-    shares = np.add.outer(np.arange(len(ends)), np.arange(_PROBES)) * _GOLDEN % 1
+    shares = np.add.outer(np.arange(len(ends)), np.arange(_PROBES)) * GOLDEN % 1
     probes = np.hstack([ends, ends[:, :1] + np.diff(ends) * shares])
     inputs = dict(zip(extents, probes, strict=True))
     values = _finite_sizes(basis.design(inputs, _PROBES + 2))

@@ -56,8 +56,9 @@ class Chunk(NamedTuple):
     def lacking(self, positions: list[int]) -> Bools:
         """The rows that lack a value in any of these columns."""
         found = np.zeros(len(self.lines), bool)
-        for at in positions if self.matrix is None else ():
-            found |= np.isnan(self.values[at])
+        if self.matrix is None:
+            for at in positions:
+                found |= np.isnan(self.values[at])
         return found
 
     def only(self, keep: Bools) -> "Chunk":

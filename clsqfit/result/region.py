@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from clsqfit.arrays import Floats
 from clsqfit.result.schema import Limit
-from clsqfit.solver.triangle import column_norms
+from clsqfit.solver.triangle import row_norms
 
 # The work grows as the fourth power of the free coefficients. With more than this, an interval is
 # the estimate ± t standard errors, cut short by any bound on that very quantity.
@@ -40,7 +40,7 @@ class Region(Struct, frozen=True):
         steps, bounds = self._steps(rows, reach := t * root, self.pull / t)
         along = rows @ reach
         found = rows @ self.centre + np.sum(along * steps, axis=1)
-        is_bound = np.abs(found - bounds) <= _ON_THE_BOUND * column_norms(along.T)
+        is_bound = np.abs(found - bounds) <= _ON_THE_BOUND * row_norms(along)
         return np.where(is_bound, bounds, found)
 
     def _steps(self, rows: Floats, reach: Floats, pull: Floats) -> tuple[Floats, Floats]:
@@ -48,7 +48,7 @@ class Region(Struct, frozen=True):
         directions, normals = _unit(rows @ reach), self.rows @ reach
         if not len(normals):
             return directions, np.full(len(rows), np.nan)
-        slack = np.maximum(self.rows @ self.centre - self.values, 0) / column_norms(normals.T)
+        slack = np.maximum(self.rows @ self.centre - self.values, 0) / row_norms(normals)
         normals = _unit(normals)
         cosines = directions @ normals.T
         facing = cosines.argmin(axis=1)
@@ -64,7 +64,7 @@ class Region(Struct, frozen=True):
 
 def _unit(rows: Floats) -> Floats:
     """A row that is zero, or not finite, comes out as zero."""
-    lengths = column_norms(rows.T)[:, None]
+    lengths = row_norms(rows)[:, None]
     return np.divide(
         rows, lengths, out=np.zeros_like(rows), where=(lengths > 0) & (lengths < np.inf)
     )

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from clsqfit.arrays import Bools, Floats, Ints
+from clsqfit.arrays import GOLDEN, Bools, Floats, Ints
 from clsqfit.errors import ClsqfitError, Place
 from clsqfit.language.arithmetic import evaluate
 from clsqfit.language.notation import write
@@ -301,6 +301,6 @@ def _thinned(lines: Ints | range, *arrays: Any) -> list[Any]:
     if len(lines) > _SAMPLE_ROWS:
         # Evenly spaced picks could all meet the same phase of periodic data. Steps of the golden
         # ratio cannot.
-        picks = (picks * 0.6180339887498949 % 1 * len(lines)).astype(np.intp)
+        picks = (picks * GOLDEN % 1 * len(lines)).astype(np.intp)
     numbers = picks + lines[0] if isinstance(lines, range) else lines[picks]
     return [numbers, *(each.take(picks, axis=-1) for each in arrays)]

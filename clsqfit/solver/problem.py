@@ -72,3 +72,10 @@ class Solution(Struct, frozen=True):
     active: Relations
     strength: float
     contacts: tuple[Contact, ...] = ()
+
+    def binding(self, equalities: Relations) -> Relations:
+        """The equalities, then what binds at single points, then the rows of each contact."""
+        on_intervals = [contact.owner for contact in self.contacts]
+        at_points = self.active.select(~np.isin(self.active.owners, on_intervals))
+        parts = [equalities, at_points, *(contact.relations for contact in self.contacts)]
+        return Relations.joined(parts, len(self.z))

@@ -34,13 +34,7 @@ def multipliers(problem: Problem, solution: Solution) -> Floats:
 
 def covariance_factor(problem: Problem, solution: Solution) -> Floats:
     """F for the problem's data, given what binds in the solution, a touch counting once."""
-    on_intervals = [contact.owner for contact in solution.contacts]
-    parts = [
-        problem.equalities,
-        solution.active.select(~np.isin(solution.active.owners, on_intervals)),
-        *(contact.relations for contact in solution.contacts),
-    ]
-    binding = Relations.joined(parts, len(solution.z))
+    binding = solution.binding(problem.equalities)
     spares = [contact.is_spare for contact in solution.contacts]
     is_spare = np.concatenate(
         [np.zeros(len(binding.values) - sum(map(len, spares)), bool), *spares]

@@ -30,7 +30,7 @@ from clsqfit.solver.mesh import Mesh
 from clsqfit.solver.problem import Problem
 from clsqfit.solver.relations import Relations
 from clsqfit.solver.solve import solve
-from clsqfit.solver.triangle import Triangle, column_norms
+from clsqfit.solver.triangle import Triangle, row_norms
 
 TOLERANCE = 1e-10  # of the scale; the least that HiGHS takes
 _MOST_ROUNDS = 200
@@ -128,7 +128,7 @@ class Program:
             w = -np.array(solution.row_dual[: self.size])
             z, count = frame.centre + frame.scale * (frame.factor @ w), len(self.bounds.values)
             rows, values = self.bounds.rows, self.bounds.values
-            allowed = 10 * TOLERANCE * frame.scale * column_norms((rows @ frame.factor).T)
+            allowed = 10 * TOLERANCE * frame.scale * row_norms(rows @ frame.factor)
             allowed += 64 * EPS * (np.abs(rows) @ np.abs(z) + np.abs(values))
             slack = rows @ z - values
             for mesh in self.meshes:
@@ -156,7 +156,7 @@ class Program:
         frame = self.frame
         self.bounds = Relations.joined([self.bounds, more], len(frame.centre))
         normals = more.rows @ frame.factor
-        lengths = column_norms(normals.T)
+        lengths = row_norms(normals)
         # A row that the equalities fix has a normal that is only rounding, and is already met.
         real = lengths > more.noise_along(frame.factor)
         rounding = 16 * EPS * (np.abs(more.rows) @ np.abs(frame.centre) + np.abs(more.values))

@@ -34,7 +34,7 @@ from clsqfit.model.linear import LinearModel, compile_model
 from clsqfit.model.tangent import TangentModel, Tangents
 from clsqfit.rows.rows import Rows
 from clsqfit.solver.failures import Conflict, NotConverged, Unsolvable
-from clsqfit.solver.triangle import column_norms
+from clsqfit.solver.triangle import row_norms
 
 _MOST_FOLLOWED = 6  # valleys, on all the rows
 _SCATTERED = 16
@@ -295,7 +295,7 @@ def _rivals(best: Estimate, others: list[Estimate], valleys: _Valleys) -> Iterat
     """The other minima that fit about as well with other values."""
     basis, least = best.setup.model.basis, _cost(best, valleys)
     variance = least / max(1, best.setup.data.rows - best.solution.factor.shape[1])
-    errors = math.sqrt(variance) * column_norms(basis.transform.reported(best.solution.factor).T)
+    errors = math.sqrt(variance) * row_norms(basis.transform.reported(best.solution.factor))
     seen = [basis.transform.reported(best.solution.z)]
     for other in others:
         values = other.setup.model.basis.transform.reported(other.solution.z)

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from clsqfit.arrays import Bools, Floats, Ints
-from clsqfit.estimators.losses import LOSSES, Loss
+from clsqfit.estimators.losses import LOSSES, MAD_OF_NORMAL, Loss
 from clsqfit.language.arithmetic import constant
 from clsqfit.language.grids import grid_values
 from clsqfit.language.tree import Node
@@ -27,7 +27,6 @@ _MOST_ROWS = 4000
 _MOST_AVERAGED = 2**18
 _MOST_MAGNIFIED = 2**17  # rows, on which a search takes some seconds
 _FEATURE = 5.0  # standard deviations, which noise passes about once in a million means
-_MAD_OF_NORMAL = 0.6745
 _DEPENDENT = 1e-12  # of a column of length 1
 _ROUNDING = 1e-10  # of a term: a smaller remainder has only six digits that mean anything
 _NEIGHBOURS = 3  # on each side, whose median shows up a spike
@@ -142,7 +141,7 @@ def _spike_weights(y: Floats, sqrt_weights: Floats, loss: Loss) -> Floats:
     windows = sliding_window_view(np.pad(y, _NEIGHBOURS, mode="reflect"), 2 * _NEIGHBOURS + 1)
     distances = np.abs(y - np.median(windows, axis=1)) * sqrt_weights
     # On a slope a row is often its own median, so the scale comes from second differences.
-    scale = np.median(np.abs(np.diff(y, 2)) * sqrt_weights[1:-1]) / (_MAD_OF_NORMAL * math.sqrt(6))
+    scale = np.median(np.abs(np.diff(y, 2)) * sqrt_weights[1:-1]) / (MAD_OF_NORMAL * math.sqrt(6))
     return np.maximum(loss.weight(distances / (2 * scale)), 1e-6) if scale else np.ones(len(y))
 
 
@@ -158,7 +157,7 @@ def _run_starts(table: Floats, count: int) -> Ints:
     while length < rows / count:
         bends = np.abs(np.diff(totals / weights, 2))
         bends /= np.sqrt(1 / weights[:-2] + 4 / weights[1:-1] + 1 / weights[2:])
-        sd = np.median(bends[:: 1 + len(bends) // count]) / _MAD_OF_NORMAL
+        sd = np.median(bends[:: 1 + len(bends) // count]) / MAD_OF_NORMAL
         found = np.flatnonzero(bends > _FEATURE * sd)
         found = found[np.argsort(-bends[found], kind="stable")[:count]]
         starts.append((found[:, None] + np.arange(-1, 5)).ravel() * length)

@@ -10,7 +10,7 @@ from clsqfit.errors import ClsqfitError, Place
 from clsqfit.limits import LINE_BYTES
 
 BLOCK_BYTES = 2**20
-_GROWTH = 4
+_GROWTH = 4  # The blocks of a long file reach so many times that size.
 _COUNTED_BYTES = 2**20  # at a time, so that the comparison's result needs no fresh memory
 
 LF, CR = b"\n\r"
