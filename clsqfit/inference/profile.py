@@ -171,9 +171,7 @@ class _Profile(Struct, frozen=True, eq=False, dict=True):
                 z = estimate.solution.z
                 reached = point_of(setup) + z[fixed:-1]
                 size = np.max(np.abs(z[fixed:-1][reaches > 0] / reaches[reaches > 0]), initial=0)
-                if (
-                    noise
-                ):  # Its weights depend on the terms of fixed shape, so they must settle too.
+                if noise:  # Its weights depend on the terms of fixed shape, which must settle too.
                     size = np.linalg.norm(estimate.setup.data.design @ (z - start)) / rise**0.5
                     start = np.concatenate([z[:fixed], start[fixed:]])
                     estimate = replace(estimate, misfit=self.fit.estimate.misfit)

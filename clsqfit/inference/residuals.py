@@ -30,7 +30,7 @@ from clsqfit.solver.triangle import row_norms
 
 _LISTED = 100
 _FEW = 8  # Copying out more than one row in so many costs more than the leverages of them all.
-_ON_THE_CURVE = 1e-9  # With 1 − h below this the curve must pass through the row, so it is no test.
+ON_THE_CURVE = 1e-9  # With 1 − h below this the curve must pass through the row, so it is no test.
 _ROUNDING = 1e3 * EPS  # of the terms' sizes: a smaller residual is no outlier, even on exact data
 
 
@@ -173,9 +173,7 @@ class Diagnostics(NamedTuple):
         rows, scatter, loss = part.rows, self.scatter, self.estimate.loss
         residuals, unexplained = part.residuals(self.z), self.unexplained(part)
         fit = self.z @ part.columns / part.sqrt_weights
-        studentized = residuals / np.sqrt(
-            np.where(unexplained > _ON_THE_CURVE, unexplained, np.nan)
-        )
+        studentized = residuals / np.sqrt(np.where(unexplained > ON_THE_CURVE, unexplained, np.nan))
         if self.shape:
             studentized /= self.shape.at(rows.inputs.get(X), fit)
         if scatter.is_mean_square:

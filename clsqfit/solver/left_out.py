@@ -28,8 +28,9 @@ from clsqfit.solver.relations import Interval, Relations
 
 _LEAST_FREEDOM = 1e-3  # A smaller 1 − ‖u‖² magnifies the tolerances, so such a row is refitted.
 _VIOLATION = 1e-9  # of an inequality's largest slack, as in `exchange`
-# Violations are looked for at so many points to each cell of an interval's grid, or to each of the
-# two cells of a parabola. A dip that hides between them is about 1e-5 of the slack at most.
+# Violations are looked for at so many points to each cell of an interval's grid, and at more where
+# the rows are parabolas or cubics, whose grid is coarse. A dip that hides between the points is
+# about 1e-5 of the slack at most.
 _FINER, _FINER_CUBIC = 16, 160
 _WALLS_AT_ONCE = 512  # which bounds the memory
 # The step of the central differences, as a share of a touch's piece. Their errors from truncation

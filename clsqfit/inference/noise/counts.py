@@ -18,6 +18,7 @@ from clsqfit.estimators.noise.counts import Counts
 from clsqfit.estimators.noise.working import curve_at
 from clsqfit.inference.covariance import Scatter
 from clsqfit.inference.noise.smooth import SmoothFitted
+from clsqfit.inference.residuals import ON_THE_CURVE
 from clsqfit.inference.screening import ALPHA
 from clsqfit.language.tree import X
 from clsqfit.numerics.tails import chi2_tail
@@ -28,7 +29,6 @@ from clsqfit.statistics import Statistics
 
 # Beyond these, two terms of Stirling's series give every digit that a sum of them keeps.
 _SMALL_RESTS = np.array([math.lgamma(k + 1) - k * math.log(max(k, 1)) + k for k in range(256)])
-_ON_THE_CURVE = 1e-9  # With 1 − h below this the curve must pass through the row, so it is no test.
 _SUSPECT = 0.8  # of the bound: a smaller deviance residual cannot be an outlier
 
 
@@ -121,7 +121,7 @@ class CountsFitted(SmoothFitted, frozen=True, eq=False, dict=True):
         sd = judge.scatter.sd * (judge.shape.at(rows.inputs.get(X), mean) if judge.shape else 1.0)
         sd = np.maximum(sd, 1.0) * np.ones(len(mean))
         sizes = np.sqrt(np.maximum(counts.deviances(rows, mean), 0) / left) / sd
-        sizes[left <= _ON_THE_CURVE] = np.nan
+        sizes[left <= ON_THE_CURVE] = np.nan
         outlier = sizes > _SUSPECT * judge.bound()
         if len(some := np.flatnonzero(outlier)):
             trials = np.broadcast_to(counts.trials_of(rows), len(mean))[some]
